@@ -1,5 +1,6 @@
 /** A head's gradient on a GPU beside the CPU's, in value and in time: what decides where heads train. */
 import { compile, type Device } from '../engine/index.ts';
+import { prefixed } from '../heads/network.ts';
 import { objective } from '../heads/objective.ts';
 import { medianSeconds, type Row } from './harness.ts';
 import { syntheticTask } from './synthetic.ts';
@@ -10,9 +11,9 @@ async function gradientOn(device: Device, head: 'bigru' | 'linear') {
   const { network, settings, batches } = await syntheticTask(sizes, device === 'cpu' ? {} : { shards: 1 });
   const program = await compile(objective(network, batches, settings), { device });
   const [weights, average] = ['weights.', 'average.'].map((prefix, seed) =>
-    network.parts(network.initialWeights(seed), prefix),
+    prefixed(prefix, network.parts(network.initialWeights(seed))),
   );
-  const model = { ...weights, ...average, strength: Float32Array.of(1) };
+  const model = { ...weights, ...average, ramp: Float32Array.of(1) };
   const shards = batches.draw(1);
   const step = () => Promise.all(shards.map((shard) => program.run({ ...shard, ...model })));
   try {

@@ -19,19 +19,21 @@ export interface Update {
 export interface InPlace {
   /** Zeros at first. Read and write them between runs; copy one before it goes to another thread. */
   vectors: Record<string, Float32Array>;
-  /** Takes the scalars in their order. */
-  run(scalars: number[]): Promise<void>;
+  /** Takes the scalars in their order, and updates the elements from `start` up to `end`. */
+  run(scalars: number[], start: number, end: number): Promise<void>;
 }
 
 const LANES = 4;
 const PAGE_BYTES = 2 ** 16;
+/** All of the vectors together, since WebAssembly has 32-bit addresses. */
+export const MAX_IN_PLACE_VALUES = 2 ** 30 - PAGE_BYTES;
 const INSTRUCTIONS: Record<string, string> = { Add: 'add', Sub: 'sub', Mul: 'mul', Div: 'div', Sqrt: 'sqrt' };
 const NEXT = 'next.';
 
 declare const WebAssembly: {
   instantiate(
     bytes: Uint8Array,
-  ): Promise<{ instance: { exports: { memory: { buffer: ArrayBuffer }; run(...scalars: number[]): void } } }>;
+  ): Promise<{ instance: { exports: { memory: { buffer: ArrayBuffer }; run(...scalarsAndBytes: number[]): void } } }>;
 };
 
 function computationOf({ length, vectors, scalars, compute }: Update): Computation {
@@ -73,13 +75,13 @@ function loopOf(update: Update, stride: number): string {
 
   return `(module
     (memory (export "memory") ${Math.ceil((stride * update.vectors.length) / PAGE_BYTES)})
-    (func (export "run") ${'(param f32)'.repeat(update.scalars.length)}
-      (local $at i32) ${[...locals.values()].map((name) => `(local ${name} v128)`).join(' ')}
+    (func (export "run") ${'(param f32)'.repeat(update.scalars.length)} (param $at i32) (param $end i32)
+      ${[...locals.values()].map((name) => `(local ${name} v128)`).join(' ')}
       ${before.join(' ')}
       (loop $each
         ${body.join(' ')}
         (local.set $at (i32.add (local.get $at) (i32.const ${4 * LANES})))
-        (br_if $each (i32.lt_u (local.get $at) (i32.const ${stride}))))))`;
+        (br_if $each (i32.lt_u (local.get $at) (local.get $end))))))`;
 }
 
 export async function compileInPlace(update: Update, engine: EngineName = 'onnx'): Promise<InPlace> {
@@ -87,11 +89,17 @@ export async function compileInPlace(update: Update, engine: EngineName = 'onnx'
   const vectorsOf = (make: (i: number) => Float32Array) =>
     Object.fromEntries(update.vectors.map((name, i) => [name, make(i)]));
   if (engine === 'onnx') {
-    const stride = 4 * LANES * Math.ceil(length / LANES);
+    const stride = 4 * LANES * (Math.ceil(length / LANES) + 1);
     const { memory, run } = (await WebAssembly.instantiate(assemble(loopOf(update, stride)))).instance.exports;
+    const vectors = vectorsOf((i) => new Float32Array(memory.buffer, i * stride, length));
     return {
-      vectors: vectorsOf((i) => new Float32Array(memory.buffer, i * stride, length)),
-      run: async (scalars) => run(...scalars),
+      vectors,
+      async run(scalars, start, end) {
+        // The last lanes may reach past the end.
+        const beyond = Object.values(vectors).map((vector) => vector.slice(end, end + LANES));
+        run(...scalars, 4 * start, 4 * end);
+        for (const [i, vector] of Object.values(vectors).entries()) vector.set(beyond[i], end);
+      },
     };
   }
 
@@ -99,10 +107,10 @@ export async function compileInPlace(update: Update, engine: EngineName = 'onnx'
   const vectors = vectorsOf(() => new Float32Array(length));
   return {
     vectors,
-    async run(scalars) {
+    async run(scalars, start, end) {
       const given = Object.fromEntries(scalars.map((value, i) => [scalarNames[i], Float32Array.of(value)]));
       for (const [name, next] of Object.entries(await program.run({ ...vectors, ...given })))
-        vectors[name.slice(NEXT.length)].set(next);
+        vectors[name.slice(NEXT.length)].set(next.subarray(start, end), start);
     },
   };
 }

@@ -1,8 +1,9 @@
 /**
- * The layers of a transformer. Each is written in plain operations, which autodiff and the eager engines use, and
- * has a fused ONNX form in `fused.ts`, which a trace uses and which follows the precision.
+ * The layers of a transformer. Each is written in plain operations, which the eager engines use, and has a fused ONNX
+ * form in `fused.ts`, which a trace uses and which follows the precision. `backward.ts` has their gradients.
  */
 import * as tf from '@tensorflow/tfjs-core';
+import { attentionBackward, geluBackward, headsOf, layerNormBackward, normalised, withGradient } from './backward.ts';
 import * as fused from './fused.ts';
 import { recorder } from './recorder.ts';
 
@@ -12,23 +13,25 @@ export interface Affine {
 }
 
 const lastOf = (x: tf.Tensor) => x.shape[x.rank - 1];
+const learning = () => tf.engine().isTapeOn();
 
-/** `x · weightᵀ` over the last axis, for a weight [outputs, inputs]. It is float32 at every precision. */
-export function project(x: tf.Tensor, weight: tf.Tensor): tf.Tensor {
+/** `x · weightᵀ + bias` over the last axis, for a weight [outputs, inputs]. It is float32 at every precision. */
+export function project(x: tf.Tensor, weight: tf.Tensor, bias?: tf.Tensor): tf.Tensor {
   const rows = tf.matMul(tf.reshape(x, [-1, lastOf(x)]), weight, false, true);
-  return tf.reshape(rows, x.shape.with(-1, weight.shape[0]));
+  return tf.reshape(bias ? tf.add(rows, bias) : rows, x.shape.with(-1, weight.shape[0]));
 }
 
 /** `x · weightᵀ + bias`. A `sensitive` layer, such as one that reads the spectrogram, is never rounded to int8. */
 export function linear(x: tf.Tensor, { weight, bias }: Affine, { sensitive = false } = {}): tf.Tensor {
   const graph = recorder();
-  if (!graph) return bias ? tf.add(project(x, weight), bias) : project(x, weight);
+  if (!graph) return project(x, weight, bias);
   const layer = { weight: graph.value(weight), bias: bias && graph.value(bias), sensitive };
   return graph.tensor(fused.linear(graph, graph.value(x), layer));
 }
 
 /** The exact form, x/2 · (1 + erf(x/√2)). */
 export function gelu(x: tf.Tensor): tf.Tensor {
+  if (learning()) return withGradient([x], () => gelu(x), geluBackward);
   const graph = recorder();
   if (graph) return graph.tensor(fused.gelu(graph, graph.value(x)));
   return tf.mul(tf.mul(x, 0.5), tf.add(tf.erf(tf.mul(x, Math.SQRT1_2)), 1));
@@ -40,14 +43,14 @@ export function feedForward(x: tf.Tensor, up: Affine, down: Affine): tf.Tensor {
 
 /** (x − mean)/√(variance + ε) · weight + bias over the last axis. It is float32 at every precision. */
 export function layerNorm(x: tf.Tensor, { weight, bias }: Required<Affine>, epsilon: number): tf.Tensor {
+  if (learning())
+    return withGradient([x, weight, bias], () => layerNorm(x, { weight, bias }, epsilon), layerNormBackward(epsilon));
   const graph = recorder();
   if (graph) {
     const inputs = [x, weight, bias].map((tensor) => graph.value(tensor));
     return graph.tensor(graph.emit('LayerNormalization', inputs, { shape: x.shape }, { epsilon: { float: epsilon } }));
   }
-  const centred = tf.sub(x, tf.mean(x, -1, true));
-  const scale = tf.rsqrt(tf.add(tf.mean(tf.square(centred), -1, true), epsilon));
-  return tf.add(tf.mul(tf.mul(centred, scale), weight), bias);
+  return tf.add(tf.mul(normalised(x, epsilon).unit, weight), bias);
 }
 
 export interface AttentionInputs<T> {
@@ -61,19 +64,22 @@ export interface AttentionInputs<T> {
 }
 
 /** softmax(q·kᵀ/√size + bias) · v for each head. */
-export function attention({ query, key, value, heads, bias }: AttentionInputs<tf.Tensor>): tf.Tensor {
+export function attention(inputs: AttentionInputs<tf.Tensor>): tf.Tensor {
+  const { query, key, value, heads, bias } = inputs;
+  if (learning())
+    return withGradient(
+      [query, key, value, ...(bias ? [bias] : [])],
+      () => attention(inputs),
+      attentionBackward(heads),
+    );
   const graph = recorder();
   // WebGPU's fused attention is off by hundredths on some adapters.
   if (graph && graph.device !== 'webgpu') {
     const [q, k, v] = [query, key, value].map((tensor) => graph.value(tensor));
     return graph.tensor(fused.attention(graph, { query: q, key: k, value: v, heads, bias: bias && graph.value(bias) }));
   }
-  const [batch, tokens, width] = query.shape as number[];
-  const size = width / heads;
-  const byHead = (x: tf.Tensor) => tf.transpose(tf.reshape(x, [batch, tokens, heads, size]), [0, 2, 1, 3]);
-  const scores = tf.matMul(byHead(tf.mul(query, size ** -0.5)), byHead(key), false, true);
-  const mixed = tf.matMul(tf.softmax(bias ? tf.add(scores, bias) : scores), byHead(value));
-  return tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), query.shape);
+  const { split, join, weigh } = headsOf(query.shape, heads);
+  return join(tf.matMul(weigh(query, key, bias), split(value)));
 }
 
 /**

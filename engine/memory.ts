@@ -1,3 +1,4 @@
+import { totalmem } from 'node:os';
 import { MessageChannel } from 'node:worker_threads';
 import type { Values } from './program.ts';
 
@@ -10,4 +11,10 @@ drain.close();
  */
 export function release(arrays: Iterable<Values>): void {
   drain.postMessage(null, [...new Set([...arrays].map((values) => values.buffer as ArrayBuffer))]);
+}
+
+/** How many calls of `bytes` each may run at once: as many as fit in a third of the memory that the process may use. */
+export function callsThatFit(bytes: number): number {
+  const limit = Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY);
+  return Math.max(1, Math.floor(limit / 3 / bytes));
 }

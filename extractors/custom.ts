@@ -10,7 +10,7 @@ import { fingerprint } from './checkpoints/hub.ts';
 import { sizeOf } from './checkpoints/stored.ts';
 import { type Encoder, type EncoderChoice, type EncoderInfo, type EncoderOptions, WINDOW_SECONDS } from './encoder.ts';
 import { checkTaps } from './forward.ts';
-import { frameCount, heardColumns, toFrames } from './frames.ts';
+import { heardColumns, toFrames } from './frames.ts';
 import { ENCODERS_VERSION } from './load.ts';
 import type { Grid } from './model.ts';
 import { stackWindows } from './open.ts';
@@ -117,7 +117,6 @@ export async function openCustom(options: EncoderOptions): Promise<Encoder> {
   );
   return {
     info,
-    frames: taps.map(({ frames }) => frameCount(grid, frames, windowSeconds)),
     batch: 1,
     concurrency: program.concurrency,
     get busySeconds() {

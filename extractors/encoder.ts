@@ -25,17 +25,24 @@ export interface EncoderInfo {
   /** The highest frequency that the front end sees. */
   maxHertz: number;
   parameters: number;
+  /** For an encoder that can be fine-tuned: about how many steps each stage has in a full window, and their width. */
+  stages?: Record<Stage, [number, number]>;
 }
+
+/** What fine-tuning starts from: the front end's features, or all of a layer's tokens as the next block takes them. */
+export type Stage = 'spectrogram' | 'tokens';
+
+export const isStage = (frames: Tap['frames']): frames is Stage => frames === 'spectrogram' || frames === 'tokens';
 
 /** One output of an encoder's pass. */
 export interface Tap {
-  /** From 1; the last layer includes the encoder's final norm, if it has one. */
+  /** From 1; the last layer includes the encoder's final norm, if it has one. A stage may come from 0, the stem. */
   layer: number;
   /**
    * Frames in a full window, evenly spaced in time and averaged over frequency; a shorter window has its share of
    * them. `native` keeps every token, unpooled and time-major.
    */
-  frames: number | 'native';
+  frames: number | 'native' | Stage;
 }
 
 export interface EncoderOptions extends EncoderChoice {
@@ -49,8 +56,6 @@ export interface EncoderOptions extends EncoderChoice {
 
 export interface Encoder {
   readonly info: EncoderInfo;
-  /** The frames that a window yields, for each tap. */
-  readonly frames: number[];
   /** Windows for each `embed` call, and calls to keep in flight, that keep the device busy. */
   readonly batch: number;
   readonly concurrency: number;

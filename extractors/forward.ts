@@ -2,8 +2,8 @@
 import type { Tensor } from '@tensorflow/tfjs-core';
 import { UserError } from '../data/errors.ts';
 import { constant } from '../engine/index.ts';
-import { type EncoderInfo, type EncoderOptions, type Tap, WINDOW_SECONDS } from './encoder.ts';
-import { frameCount, toFrames } from './frames.ts';
+import { type EncoderInfo, type EncoderOptions, isStage, type Tap, WINDOW_SECONDS } from './encoder.ts';
+import { toFrames } from './frames.ts';
 import type { Model, Parameters, Weights } from './model.ts';
 
 const MIN_WINDOW_SECONDS = 0.25;
@@ -44,7 +44,9 @@ export function checkTaps(
   { encoder, taps, windowSeconds }: Pick<EncoderOptions, 'encoder' | 'taps' | 'windowSeconds'>,
   { layers }: EncoderInfo,
 ): void {
-  const outside = taps.find(({ layer }: Tap) => !(Number.isInteger(layer) && layer >= 1 && layer <= layers));
+  const outside = taps.find(
+    ({ layer, frames }: Tap) => !(Number.isInteger(layer) && layer >= (isStage(frames) ? 0 : 1) && layer <= layers),
+  );
   if (outside) throw new UserError(`${encoder} has no layer ${outside.layer}. Set \`layer\` from 1 to ${layers}.`);
   if (!(windowSeconds >= MIN_WINDOW_SECONDS && windowSeconds <= WINDOW_SECONDS)) {
     throw new UserError(`A window must last ${MIN_WINDOW_SECONDS} to ${WINDOW_SECONDS} s, not ${windowSeconds}.`);
@@ -54,8 +56,6 @@ export function checkTaps(
 export interface EncoderFunction {
   /** A window's length. */
   samples: number;
-  /** The frames that a window yields, for each tap. */
-  frames: number[];
   /** Waveforms [batch, samples] to [batch, frames, width] for each tap; with the checkpoint's weights by default. */
   encode(waveforms: Tensor, weights?: Weights): Tensor[];
 }
@@ -72,10 +72,12 @@ export function encoderFunction(
   const layers = taps.map(({ layer }) => layer);
   return {
     samples,
-    frames: taps.map(({ frames }) => frameCount(grid, frames, windowSeconds)),
-    encode: (waveforms, weights = stored) =>
-      tokensOf(model, waveforms, weights, layers).map((tokens, i) =>
-        toFrames(tokens, grid, taps[i].frames, windowSeconds),
-      ),
+    encode(waveforms, weights = stored) {
+      const features = model.frontEnd(waveforms);
+      const tokens = runBlocks(model, model.stem(features, weights), { weights, layers });
+      return taps.map(({ frames }, i) =>
+        frames === 'spectrogram' ? features : toFrames(tokens[i], grid, frames, windowSeconds),
+      );
+    },
   };
 }

@@ -1,6 +1,6 @@
 /** From an encoder's tokens to frames that are evenly spaced in time, so that different encoders' frames line up. */
 import * as tf from '@tensorflow/tfjs-core';
-import { shareOfFrames, type Tap } from './encoder.ts';
+import { isStage, shareOfFrames, type Tap } from './encoder.ts';
 import type { Grid } from './model.ts';
 
 /** Keeps an edge that falls on a column's border from reaching into the next column through rounding. */
@@ -12,7 +12,9 @@ export function heardColumns({ columns, startSeconds, hopSeconds }: Grid, window
 }
 
 export function frameCount(grid: Grid, frames: Tap['frames'], windowSeconds: number): number {
-  return frames === 'native' ? heardColumns(grid, windowSeconds) * grid.rows : shareOfFrames(frames, windowSeconds);
+  return typeof frames === 'number'
+    ? shareOfFrames(frames, windowSeconds)
+    : heardColumns(grid, windowSeconds) * grid.rows;
 }
 
 /** The weights [frames, columns] that make each frame the mean of the columns that share any of its time. */
@@ -30,6 +32,7 @@ export function poolingWeights(grid: Grid, frames: number, windowSeconds: number
 
 /** A layer's tokens [batch, tokens, width] to a tap's frames [batch, frames, width]. */
 export function toFrames(tokens: tf.Tensor, grid: Grid, frames: Tap['frames'], windowSeconds: number): tf.Tensor {
+  if (isStage(frames)) return tokens;
   const [batch, , width] = tokens.shape as number[];
   const columns = heardColumns(grid, windowSeconds);
   const heard = tf.slice(tokens, [0, grid.leading], [batch, columns * grid.rows]);

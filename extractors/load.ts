@@ -10,7 +10,8 @@ import { sizeOf } from './checkpoints/stored.ts';
 import { type DownloadOptions, type EncoderChoice, type EncoderInfo, WINDOW_SECONDS } from './encoder.ts';
 import { logMel } from './families/log-mel.ts';
 import { heardColumns } from './frames.ts';
-import type { Model } from './model.ts';
+import { FRAME_SECONDS, type Model } from './model.ts';
+import { asTuned } from './tuned.ts';
 
 /** Raise it with any change to the values that an encoder gives. */
 export const ENCODERS_VERSION = 1;
@@ -23,6 +24,8 @@ export interface LoadedModel {
   info: EncoderInfo;
   /** What came with the tensors, such as the names of the head's classes. */
   settings: Settings;
+  /** The shapes of the publisher's tensors, under the publisher's names. */
+  shapes: Record<string, number[]>;
 }
 
 async function fetchWeights(encoder: string, source: Source, options: DownloadOptions): Promise<string> {
@@ -72,6 +75,11 @@ function describe(model: Model, identity: unknown): EncoderInfo {
   const { sampleRate, width, layers, maxHertz } = model;
   const grid = model.grid(WINDOW_SECONDS * sampleRate);
   const columns = heardColumns(grid, WINDOW_SECONDS);
+  const parameters = Object.values(model.parameters).reduce((sum, { shape }) => sum + sizeOf(shape), 0);
+  const stages: EncoderInfo['stages'] = {
+    spectrogram: [Math.round(WINDOW_SECONDS / FRAME_SECONDS), model.bands],
+    tokens: [grid.leading + grid.columns * grid.rows, width],
+  };
   return {
     identity: keyOf([ENCODERS_VERSION, identity]),
     sampleRate,
@@ -80,7 +88,8 @@ function describe(model: Model, identity: unknown): EncoderInfo {
     columns,
     tokens: columns * grid.rows,
     maxHertz,
-    parameters: Object.values(model.parameters).reduce((sum, { shape }) => sum + sizeOf(shape), 0),
+    parameters,
+    ...(parameters > 0 && { stages }),
   };
 }
 
@@ -93,7 +102,7 @@ export async function loadModel(
     if (weights)
       throw new UserError(`${LOG_MEL} has no weights. Remove \`weights\`, or name the encoder they belong to.`);
     const model = logMel();
-    return { model, info: describe(model, LOG_MEL), settings: {} };
+    return { model, info: describe(model, LOG_MEL), settings: {}, shapes: {} };
   }
   const entry = CATALOGUE.get(encoder);
   if (!entry) {
@@ -103,8 +112,11 @@ export async function loadModel(
   }
   const file = weights ? findWeights(weights) : await fetchWeights(encoder, entry.source, options);
   const saved = await readTensors(file);
-  const settings = { ...settingsBeside(file, entry), ...saved.settings };
-  const checkpoint = new Checkpoint({ file, encoder, tensors: saved.tensors, settings });
-  const model = (await entry.family())(checkpoint);
-  return { model, info: describe(model, [await fingerprint(file), checkpoint.used]), settings };
+  const tuned = asTuned(file, saved);
+  const { tensors, settings } = tuned ?? { ...saved, settings: { ...settingsBeside(file, entry), ...saved.settings } };
+  const checkpoint = new Checkpoint({ file, encoder, tensors, settings });
+  const built = (await entry.family())(checkpoint);
+  const model = tuned?.applyTo(built) ?? built;
+  const shapes = Object.fromEntries([...tensors].map(([name, { shape }]) => [name, shape]));
+  return { model, info: describe(model, [await fingerprint(file), checkpoint.used]), settings, shapes };
 }

@@ -3,8 +3,14 @@ import type { Tensor } from '@tensorflow/tfjs-core';
 import type { Checkpoint } from './checkpoints/checkpoint.ts';
 import type { Stored } from './checkpoints/stored.ts';
 
-/** A model's tensors by name. Those of block `i`, from 0, are named `blocks.i.…` in every family. */
+/**
+ * A model's tensors by name. In every family those of block `i`, from 0, are `blocks.i.…`, the final norm's `norm.…`, the
+ * tagger's `head.…` and the spectrogram's statistics `bands.…`; the others are the stem's.
+ */
 export type Weights = (name: string) => Tensor;
+
+/** Every family's spectrogram has a frame each 10 ms. */
+export const FRAME_SECONDS = 0.01;
 
 export type Parameters = Record<string, Stored>;
 
@@ -21,6 +27,10 @@ export interface Grid {
 export interface Model {
   sampleRate: number;
   maxHertz: number;
+  /** Of the spectrogram. */
+  bands: number;
+  /** What a frequency mask writes over the features; by default their mean in the window. */
+  maskValue?: number;
   width: number;
   layers: number;
   parameters: Parameters;

@@ -25,7 +25,7 @@ export async function openBuiltIn(options: EncoderOptions & DownloadOptions & { 
   if (fault) throw new UserError(fault);
   const loaded = await loadModel(options, options);
   const { info } = loaded;
-  const { samples, frames, encode } = encoderFunction(loaded, options);
+  const { samples, encode } = encoderFunction(loaded, options);
   // On the CPU a window at a time fits the caches best, and int8's scales then depend on that window alone.
   const filling = Math.min(MAX_BATCH, 2 ** Math.round(Math.log2(GPU_BATCH_VALUES / (info.tokens * info.width))));
   const batch = options.batch ?? (device === 'cpu' ? 1 : Math.max(1, filling));
@@ -38,18 +38,17 @@ export async function openBuiltIn(options: EncoderOptions & DownloadOptions & { 
     },
     { engine, device, precision },
   );
-  return feed(program, { info, frames, batch }, { samples, names });
+  return feed(program, { info, batch }, { samples, names });
 }
 
 /** Apart from `openBuiltIn`, so that the encoder does not keep the weights that it was compiled from in memory. */
 function feed(
   program: Program,
-  { info, frames, batch }: Pick<Encoder, 'info' | 'frames' | 'batch'>,
+  { info, batch }: Pick<Encoder, 'info' | 'batch'>,
   { samples, names }: { samples: number; names: string[] },
 ): Encoder {
   return {
     info,
-    frames,
     batch,
     concurrency: program.concurrency,
     get busySeconds() {
@@ -58,9 +57,8 @@ function feed(
     async embed(windows) {
       const waveforms = stackWindows(windows, batch, samples);
       const outputs = await program.run<Uint16Array>({ waveforms }, ['waveforms']);
-      return windows.map((_, i) =>
-        names.map((name, tap) => outputs[name].slice(i * frames[tap] * info.width, (i + 1) * frames[tap] * info.width)),
-      );
+      const row = (all: Uint16Array, i: number) => all.slice((i * all.length) / batch, ((i + 1) * all.length) / batch);
+      return windows.map((_, i) => names.map((name) => row(outputs[name], i)));
     },
     close: () => program.close(),
   };

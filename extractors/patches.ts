@@ -7,11 +7,8 @@ import * as tf from '@tensorflow/tfjs-core';
 import { linear, unfold } from '../engine/layers.ts';
 import type { Checkpoint } from './checkpoints/checkpoint.ts';
 import { permuted, reshaped } from './checkpoints/stored.ts';
-import type { Grid, Model, Parameters, Weights } from './model.ts';
+import { FRAME_SECONDS, type Grid, type Model, type Parameters, type Weights } from './model.ts';
 import { affineOf, dense, norm, takeLayer } from './transformer.ts';
-
-/** Every family's spectrogram has a frame each 10 ms. */
-const FRAME_SECONDS = 0.01;
 
 export interface Patching {
   bands: { size: number; stride: number };

@@ -58,7 +58,8 @@ function stream({ kind, size, examples }: Group, seed: number, index: number): (
 }
 
 export function batchesOf(groups: Group[], features: Features, network: Network, settings: TrainSettings): Batches {
-  const { seed, shards, consistencyOn } = settings;
+  const { seed, shards, consistencyOn, frequencyMask = 0 } = settings;
+  const method = METHODS[settings.method];
   const { frames, frameSeconds } = network.head;
   const { classes, inputFrames } = network.shape;
   const streams = groups.map((group, index) => stream(group, seed, index));
@@ -68,10 +69,11 @@ export function batchesOf(groups: Group[], features: Features, network: Network,
     );
   const [labeledRows, unlabeledRows] = [perShard(false), perShard(true)];
   const rows = labeledRows + unlabeledRows;
-  const consistent = METHODS[settings.method] ? (consistencyOn === 'all' ? rows : unlabeledRows) : 0;
+  const consistent = method ? (consistencyOn === 'all' || method.distills ? rows : unlabeledRows) : 0;
   const hasViews = consistent > 0 && groups.some(({ examples }) => examples.some(({ views }) => views));
-  const noisy = settings.dropout > 0 || (consistent > 0 && METHODS[settings.method]?.perturb !== undefined);
+  const noisy = settings.dropout > 0 || (consistent > 0 && method?.perturb !== undefined);
   const noiseSize = rows * (network.head.summarize ? 1 : Math.max(frames, inputFrames));
+  const bands = network.backbone && frequencyMask > 0 ? network.backbone.row[1] : 0;
   const audible = (row: number) => validFrames(features.validSeconds[row], frames, frameSeconds);
 
   /** Each shard's targets and weights for one level, frames or clip. */
@@ -106,6 +108,16 @@ export function batchesOf(groups: Group[], features: Features, network: Network,
     return covered.map((shard) => Float32Array.from(shard.flatMap((example) => (example ? weights : [0, 0]))));
   }
 
+  /** [rows, 2]: the bands that SpecAugment's one frequency mask covers in each row. */
+  function hiddenBands(random: Random): Float32Array {
+    const range = () => {
+      const width = random.uniform(0, frequencyMask * bands);
+      const from = Math.floor(random.uniform(0, bands - width));
+      return [from, from + Math.floor(width)];
+    };
+    return Float32Array.from(Array.from({ length: rows }, range).flat());
+  }
+
   return {
     consistent,
     inputs: {
@@ -118,6 +130,7 @@ export function batchesOf(groups: Group[], features: Features, network: Network,
       ...(consistent > 0 && { agreement: { shape: [consistent, 2] } }),
       ...(hasViews && { clean: network.input(consistent) }),
       ...(noisy && { noise: { shape: [noiseSize], dtype: 'int32' } }),
+      ...(bands > 0 && { hiddenBands: { shape: [rows, 2] } }),
     },
     draw(step) {
       const random = new Random(seed, 'noise', step);
@@ -145,6 +158,7 @@ export function batchesOf(groups: Group[], features: Features, network: Network,
             ).x,
           }),
           ...(noisy && { noise: new Int32Array(noiseSize).map(() => random.below(MASKS)) }),
+          ...(bands > 0 && { hiddenBands: hiddenBands(random) }),
         };
       });
     },

@@ -1,6 +1,6 @@
 /** PEPE's Table 1: a projection, BiGRU layers, a classifier for each frame, and pooling for the clip. */
 import * as tf from '@tensorflow/tfjs-core';
-import { biGru, gruWeights } from './gru.ts';
+import { biGruLayers } from './gru.ts';
 import type { Head, HeadShape } from './head.ts';
 import {
   averageSteps,
@@ -22,13 +22,8 @@ export function biGruHead(shape: HeadShape): Head {
   const inputSteps = Math.min(inputFrames, frames);
   const steps = shape.upsample === 'before' ? frames : inputSteps;
   const stepSeconds = steps === frames ? frameSeconds : windowSeconds / steps;
-  const layerInputs = Array.from({ length: layers }, (_, layer) => (layer ? 2 * hidden : projection));
+  const gru = biGruLayers({ inputs: projection, hidden, layers, inputSteps, steps });
   const outputs = pooling.learned ? ['classify', 'attend'] : ['classify'];
-  const macs = [
-    inputFrames * width * projection,
-    ...layerInputs.map((inputs, layer) => 6 * hidden * ((layer ? steps : inputSteps) * inputs + steps * hidden)),
-    outputs.length * steps * 2 * hidden * classes,
-  ];
 
   return {
     frames,
@@ -36,17 +31,16 @@ export function biGruHead(shape: HeadShape): Head {
     weights: Object.assign(
       mixWeights(mix),
       denseWeights('project', width, projection),
-      ...layerInputs.map((inputs, layer) => gruWeights(`gru.${layer}`, inputs, hidden)),
+      gru.weights,
       ...outputs.map((name) => denseWeights(name, 2 * hidden, classes)),
     ),
-    macs: macs.reduce((sum, part) => sum + part),
+    macs: inputFrames * width * projection + gru.macs + outputs.length * steps * 2 * hidden * classes,
 
     forward(weights, { x, valid, dropout }) {
       const stepMask = swapAxes(frameMask(valid, steps, stepSeconds));
       let h = averageSteps(swapAxes(dense(weights, 'project', dropout(mixParts(weights, x)))), inputSteps); // [inputSteps, B, projection]
       if (shape.activation === 'relu') h = tf.relu(h);
-      for (let layer = 0; layer < layers; layer++) h = biGru(weights, `gru.${layer}`, h, stepMask);
-      h = dropout(h); // [steps, B, 2·hidden]
+      h = dropout(gru.forward(weights, h, stepMask)); // [steps, B, 2·hidden]
       const logits = (name: string) =>
         swapAxes(interpolateSteps(dense(weights, name, h), frames, frameSeconds / stepSeconds));
       const scores = tf.sigmoid(logits('classify')); // [B, T, C]

@@ -1,7 +1,8 @@
 /** The windows that a head reads, by row. */
 import { fromHalf } from '../data/half.ts';
-import { compile, type EngineName } from '../engine/index.ts';
-import type { Network, Scaling } from './network.ts';
+import { callsThatFit, compile, type EngineName } from '../engine/index.ts';
+import { validFrames } from './layers.ts';
+import type { Network, Placement, Scaling } from './network.ts';
 
 export type Row = Uint16Array | Float32Array;
 
@@ -33,7 +34,7 @@ function fillRows(features: Features, rows: (number | undefined)[], x: Row, size
 /** The cache's rows as the network takes them: themselves, or the head's summaries, made once and held in memory. */
 export async function featuresFor(network: Network, cached: Features, engine?: EngineName): Promise<Features> {
   const { summarize } = network.head;
-  if (!summarize) return cached;
+  if (!summarize || !network.takesSummaries) return cached;
   const { inputFrames, width } = network.shape;
   const batch = Math.ceil(2 ** 18 / (inputFrames * width));
   const program = await compile(
@@ -63,16 +64,48 @@ const SCALING_FRAMES = 8000;
 /** A feature that barely varies is scaled as if its deviation were this share of the typical one. */
 const DEVIATION_FLOOR = 0.2;
 
+/** What the head of a network without a scaling sees of each row, before anything has been learned. */
+async function* headInputs(network: Network, features: Features, rows: number[], placement: Placement) {
+  const read = (row: number) => readRows(features, network, [row]);
+  if (!network.backbone) {
+    for (const row of rows) {
+      const { x } = read(row);
+      yield x instanceof Uint16Array ? fromHalf(x) : x;
+    }
+    return;
+  }
+  const program = await compile(
+    {
+      inputs: { x: network.input(1), valid: { shape: [1] } },
+      compute: ({ x, valid }) => ({ seen: network.embed({}, x, valid) }),
+    },
+    { ...placement, threads: callsThatFit(network.callBytes(0, 2)) },
+  );
+  try {
+    for (let first = 0; first < rows.length; first += program.concurrency) {
+      const calls = rows.slice(first, first + program.concurrency).map((row) => program.run(read(row)));
+      for (const { seen } of await Promise.all(calls)) yield seen;
+    }
+  } finally {
+    await program.close();
+  }
+}
+
 /** Brings each feature to zero mean and unit deviation, judging by the audio frames of a sample of the rows. */
-export function estimateScaling(network: Network, features: Features, rows: number[]): Scaling {
-  const [, frames, width] = network.input(1).shape;
+export async function estimateScaling(
+  network: Network,
+  features: Features,
+  rows: number[],
+  placement: Placement = {},
+): Promise<Scaling> {
+  const { inputFrames, width, windowSeconds } = network.shape;
+  const frames = network.head.summarize ? 1 : inputFrames;
   const stride = Math.ceil(rows.length / Math.max(128, SCALING_FRAMES / frames));
+  const sample = rows.filter((_, i) => i % stride === 0);
   const [sums, squares] = [new Float64Array(width), new Float64Array(width)];
-  let count = 0;
-  for (let i = 0; i < rows.length; i += stride) {
-    const { x, valid } = readRows(features, network, [rows[i]]);
-    const values = x instanceof Uint16Array ? fromHalf(x) : x;
-    const audible = Math.min(frames, Math.ceil((frames * valid[0]) / network.shape.windowSeconds));
+  let [count, next] = [0, 0];
+  for await (const values of headInputs(network, features, sample, placement)) {
+    const audible = validFrames(features.validSeconds[sample[next++]], frames, windowSeconds / frames);
     for (let frame = 0, at = 0; frame < audible; frame++)
       for (let d = 0; d < width; d++, at++) {
         sums[d] += values[at];

@@ -16,7 +16,7 @@ const DIRECTIONS = ['forward', 'backward'];
 /** Added to z's argument on padding, so that z = 1 and the state passes through unchanged. */
 const HOLD = 50;
 
-export function gruWeights(name: string, inputs: number, hidden: number): Record<string, WeightSpec> {
+function gruWeights(name: string, inputs: number, hidden: number): Record<string, WeightSpec> {
   const shapes = Object.entries({ W: [inputs, hidden], U: [hidden, hidden], b: [hidden], c: [hidden] });
   return Object.fromEntries(
     DIRECTIONS.flatMap((direction) =>
@@ -31,7 +31,7 @@ export function gruWeights(name: string, inputs: number, hidden: number): Record
  * [F, B, inputs] to [T, B, 2·hidden], where `mask` is [T, B, 1]. With F < T the input is taken to be repeated up to T
  * steps; repeating it after its products gives the same for less.
  */
-export function biGru(weights: Tensors, name: string, x: tf.Tensor, mask: tf.Tensor): tf.Tensor {
+function biGru(weights: Tensors, name: string, x: tf.Tensor, mask: tf.Tensor): tf.Tensor {
   const hold = tf.mul(tf.sub(1, mask), HOLD);
   const [steps, batch, inputs] = x.shape;
   const rows = tf.reshape(x, [steps * batch, inputs]);
@@ -44,6 +44,22 @@ export function biGru(weights: Tensors, name: string, x: tf.Tensor, mask: tf.Ten
     return recurrence(direction === 'backward')(xr, tf.add(xz, hold), xn, w('Ur'), w('Uz'), w('Un'), w('cn'));
   });
   return tf.concat(sides, 2);
+}
+
+/** Layers on top of each other, from `inputSteps` of `inputs` features to `steps`. `macs` are those of one window. */
+export function biGruLayers(sizes: Record<'inputs' | 'hidden' | 'layers' | 'inputSteps' | 'steps', number>) {
+  const { hidden, layers, inputSteps, steps } = sizes;
+  const widths = Array.from({ length: layers }, (_, layer) => (layer ? 2 * hidden : sizes.inputs));
+  const weights: Record<string, WeightSpec> = Object.assign(
+    {},
+    ...widths.map((inputs, layer) => gruWeights(`gru.${layer}`, inputs, hidden)),
+  );
+  return {
+    weights,
+    macs: widths.reduce((sum, inputs, i) => sum + 6 * hidden * ((i ? steps : inputSteps) * inputs + steps * hidden), 0),
+    forward: (named: Tensors, x: tf.Tensor, mask: tf.Tensor) =>
+      widths.reduce((h, _, layer) => biGru(named, `gru.${layer}`, h, mask), x),
+  };
 }
 
 /** The states, [T, B, hidden], from the gates' input terms. Its gradient is a scan in the other direction. */

@@ -9,6 +9,8 @@ export interface HeadShape extends HeadSettings {
   width: number;
   classes: number;
   windowSeconds: number;
+  /** What the AT adapter reads, if there is one: what the SED adapter does, or the second half of the embedding. */
+  atInput?: 'shared' | 'own';
 }
 
 /** A weight starts uniform in ±1/√fanIn, as in PyTorch. */
@@ -32,6 +34,8 @@ export interface Prediction {
   frames: Tensor;
   /** [B, C] */
   clip: Tensor;
+  /** [B, C]: the frames' pooled score, where `clip` comes from an adapter of its own. */
+  pooled?: Tensor;
 }
 
 export interface Head {

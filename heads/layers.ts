@@ -52,6 +52,13 @@ export function frameMask(valid: tf.Tensor, frames: number, frameSeconds: number
   return tf.cast(tf.less(tf.tensor(starts, [1, frames, 1]), tf.reshape(valid, [-1, 1, 1])), 'float32');
 }
 
+/** [B, F, D] to [B, 1, D]: the mean of the frames that hold audio. */
+export function meanOfAudio(x: tf.Tensor, valid: tf.Tensor, windowSeconds: number): tf.Tensor {
+  const frames = x.shape[1] as number;
+  const mask = frameMask(valid, frames, windowSeconds / frames);
+  return tf.matMul(tf.div(mask, tf.sum(mask, 1, true)), x, true);
+}
+
 /** Swaps the batch and time axes. */
 export function swapAxes(x: tf.Tensor): tf.Tensor {
   return tf.transpose(x, [1, 0, 2]);
@@ -67,8 +74,11 @@ function mixSteps(x: tf.Tensor, steps: number, mix: (row: Float32Array, t: numbe
 
 /** Time-major steps to more steps, each a copy of its nearest neighbour. */
 export function repeatSteps(x: tf.Tensor, steps: number): tf.Tensor {
-  const [from] = x.shape;
+  const [from, ...rest] = x.shape;
   if (steps === from) return x;
+  // The gradient of a broadcast is a plain sum, and that of a gather a product.
+  if (steps % from === 0)
+    return tf.reshape(tf.mul(tf.reshape(x, [from, 1, -1]), tf.ones([1, steps / from, 1])), [steps, ...rest]);
   return tf.gather(
     x,
     tf.tensor1d(

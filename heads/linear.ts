@@ -2,7 +2,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import type { Tensors } from '../engine/index.ts';
 import type { Head, HeadShape } from './head.ts';
-import { affine, dense, denseWeights, frameMask, mixParts, mixWeights } from './layers.ts';
+import { affine, dense, denseWeights, meanOfAudio, mixParts, mixWeights } from './layers.ts';
 
 export function linearHead({
   inputFrames,
@@ -35,10 +35,7 @@ export function linearHead({
     },
     macs: inputFrames * width + projection * (width / mix + classes),
 
-    summarize(x, valid) {
-      const mask = frameMask(valid, inputFrames, windowSeconds / inputFrames);
-      return tf.matMul(tf.div(mask, tf.sum(mask, 1, true)), x, true);
-    },
+    summarize: (x, valid) => meanOfAudio(x, valid, windowSeconds),
 
     forward(weights, { x, dropout }) {
       const frames = tf.sigmoid(logits(weights, dropout(mixParts(weights, x))));

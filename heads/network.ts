@@ -1,12 +1,24 @@
-/** A head with its input scaling, and its weights as one flat vector: the form that is trained, stored and run. */
+/**
+ * A head with its input scaling, and its weights as one flat vector: the form that is trained, stored and run.
+ * While an encoder is fine-tuned, its weights follow the head's in that vector.
+ */
 import * as tf from '@tensorflow/tfjs-core';
 import { Random } from '../data/random.ts';
-import { constant, type TensorSpec } from '../engine/index.ts';
+import { type CompileOptions, constant, type TensorSpec, type Tensors } from '../engine/index.ts';
+import { adaptersHead } from './adapters.ts';
+import type { Backbone } from './backbone.ts';
 import { biGruHead } from './bigru.ts';
 import type { Head, HeadShape, Prediction } from './head.ts';
 import { linearHead } from './linear.ts';
 
-const HEADS: Record<HeadShape['head'], (shape: HeadShape) => Head> = { bigru: biGruHead, linear: linearHead };
+const HEADS: Record<HeadShape['head'], (shape: HeadShape) => Head> = {
+  bigru: biGruHead,
+  linear: linearHead,
+  adapters: adaptersHead,
+};
+
+/** Before the names of the encoder's weights. */
+const ENCODER = 'encoder.';
 
 /** For each feature: x becomes (x − mean)·scale. */
 export interface Scaling {
@@ -14,63 +26,115 @@ export interface Scaling {
   scale: Float32Array;
 }
 
+/** Where a network's graphs run. */
+export type Placement = Pick<CompileOptions, 'engine' | 'device'>;
+
+export function prefixed<T>(prefix: string, named: Record<string, T>): Record<string, T> {
+  return Object.fromEntries(Object.entries(named).map(([name, value]) => [prefix + name, value]));
+}
+
+/** The entries whose names start with the prefix, without it. */
+export function under<T>(prefix: string, named: Record<string, T>): Record<string, T> {
+  const own = Object.entries(named).filter(([name]) => name.startsWith(prefix));
+  return Object.fromEntries(own.map(([name, value]) => [name.slice(prefix.length), value]));
+}
+
+const sizesOf = (weights: Record<string, TensorSpec>) =>
+  Object.values(weights).map(({ shape }) => tf.util.sizeFromShape(shape));
+const total = (sizes: number[]) => sizes.reduce((sum, size) => sum + size);
+
 export class Network {
   readonly shape: HeadShape;
   readonly head: Head;
   readonly scaling?: Scaling;
+  readonly backbone?: Backbone;
+  /** In the order of the flat vector. */
+  readonly weights: Record<string, TensorSpec>;
   readonly parameters: number;
+  readonly headParameters: number;
   readonly #sizes: number[];
 
-  constructor(shape: HeadShape, scaling?: Scaling) {
+  constructor(shape: HeadShape, scaling?: Scaling, backbone?: Backbone) {
     this.shape = shape;
     this.scaling = scaling;
+    this.backbone = backbone;
     this.head = HEADS[shape.head](shape);
-    this.#sizes = Object.values(this.head.weights).map((weight) => tf.util.sizeFromShape(weight.shape));
-    this.parameters = this.#sizes.reduce((sum, size) => sum + size);
+    const all = Object.entries({ ...this.head.weights, ...prefixed(ENCODER, backbone?.weights ?? {}) });
+    this.weights = Object.fromEntries(all.map(([name, weight]) => [name, { shape: weight.shape }]));
+    this.#sizes = sizesOf(this.weights);
+    this.parameters = total(this.#sizes);
+    this.headParameters = total(sizesOf(this.head.weights));
   }
 
-  /** A batch of windows as the head takes them: from the cache, or already summarised. */
+  /** Whether it takes each window as the head's summary, made beforehand. */
+  get takesSummaries(): boolean {
+    return this.head.summarize !== undefined && !this.backbone;
+  }
+
+  /** A batch of windows as the network takes them: from the cache, or already summarised. */
   input(batch: number): TensorSpec {
     const { inputFrames, width } = this.shape;
-    return this.head.summarize
-      ? { shape: [batch, 1, width] }
-      : { shape: [batch, inputFrames, width], dtype: 'float16' };
+    if (this.takesSummaries) return { shape: [batch, 1, width] };
+    return { shape: [batch, ...(this.backbone?.row ?? [inputFrames, width])], dtype: 'float16' };
   }
 
+  /** The head's from the seed, and the encoder's as they came. */
   initialWeights(seed: number, startLogit = 0): Float32Array {
     const random = new Random(seed, 'weights');
     const flat = new Float32Array(this.parameters);
-    let at = 0;
-    Object.entries(this.head.weights).forEach(([name, { fanIn }], i) => {
+    const parts = this.parts(flat);
+    for (const [name, { fanIn }] of Object.entries(this.head.weights)) {
       const [centre, bound] = [name === 'classify.bias' ? startLogit : 0, fanIn ** -0.5];
-      for (const end = at + this.#sizes[i]; at < end; at++) flat[at] = centre + random.uniform(-bound, bound);
-    });
+      const part = parts[name];
+      for (let i = 0; i < part.length; i++) part[i] = centre + random.uniform(-bound, bound);
+    }
+    for (const [name, stored] of Object.entries(this.backbone?.weights ?? {})) parts[ENCODER + name].set(stored.read());
     return flat;
   }
 
-  /** The flat vector's parts, not copied, each under its weight's name after a prefix. */
-  parts(flat: Float32Array, prefix: string): Record<string, Float32Array> {
+  /** The flat vector's parts, not copied, each under its weight's name. */
+  parts(flat: Float32Array): Record<string, Float32Array> {
     let end = 0;
     const next = (size: number) => {
       end += size;
       return flat.subarray(end - size, end);
     };
-    return Object.fromEntries(Object.keys(this.head.weights).map((name, i) => [prefix + name, next(this.#sizes[i])]));
+    return Object.fromEntries(Object.keys(this.weights).map((name, i) => [name, next(this.#sizes[i])]));
   }
 
-  scale(x: tf.Tensor): tf.Tensor {
-    if (!this.scaling) return x;
+  /** The parts that are the encoder's, under its own names. */
+  encoderParts(flat: Float32Array): Record<string, Float32Array> {
+    return under(ENCODER, this.parts(flat));
+  }
+
+  /** From a batch in the form of `input` to what the head's `forward` takes. */
+  embed(weights: Tensors, x: tf.Tensor, valid: tf.Tensor, hiddenBands?: tf.Tensor): tf.Tensor {
+    const encoded = this.backbone?.encode(x, under(ENCODER, weights), hiddenBands);
+    const features = encoded ? (this.head.summarize?.(encoded, valid) ?? encoded) : x;
+    if (!this.scaling) return features;
     const row = (values: Float32Array) => constant(values, [values.length]);
-    return tf.mul(tf.sub(x, row(this.scaling.mean)), row(this.scaling.scale));
+    return tf.mul(tf.sub(features, row(this.scaling.mean)), row(this.scaling.scale));
   }
 
   /** Scores a batch in the form of `input`, without dropout. */
   predict(flat: tf.Tensor, x: tf.Tensor, valid: tf.Tensor): Prediction {
     const parts = tf.split(flat, this.#sizes);
-    const weights = Object.entries(this.head.weights).map(([name, { shape }], i) => [
-      name,
-      tf.reshape(parts[i], shape),
-    ]);
-    return this.head.forward(Object.fromEntries(weights), { x: this.scale(x), valid, dropout: (kept) => kept });
+    const named = Object.entries(this.weights).map(([name, { shape }], i) => [name, tf.reshape(parts[i], shape)]);
+    const weights = Object.fromEntries(named);
+    const { frames, clip } = this.head.forward(weights, {
+      x: this.embed(weights, x, valid),
+      valid,
+      dropout: (kept) => kept,
+    });
+    return { frames, clip };
+  }
+
+  /** About what a call holds in memory for its windows, with `copies` of the weights. */
+  callBytes(windows: number, copies: number): number {
+    const recurrent = 4 * 32 * this.head.frames * this.shape.hidden * this.shape.layers;
+    return (
+      4 * copies * (this.headParameters + (this.backbone?.parameters ?? 0)) +
+      windows * (recurrent + (this.backbone?.windowBytes ?? 0))
+    );
   }
 }

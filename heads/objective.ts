@@ -1,12 +1,13 @@
-/** The loss of one shard and its gradient: PEPE's equation 6. */
+/** The loss of one shard and its gradient: PEPE's equation 6, and PaSST-SED's equations 1 to 6. */
 import * as tf from '@tensorflow/tfjs-core';
 import { type Computation, gradients, type Tensors, withoutGradient } from '../engine/index.ts';
 import type { Batches } from './batches.ts';
 import { dropoutTables } from './dropout.ts';
+import type { Prediction } from './head.ts';
 import { frameMask } from './layers.ts';
 import { LOSSES, weightedSum } from './losses.ts';
-import { METHODS } from './methods/index.ts';
-import type { Network } from './network.ts';
+import { METHODS, termsOf } from './methods/index.ts';
+import { type Network, prefixed, under } from './network.ts';
 import type { TrainSettings } from './settings.ts';
 
 /** Whether a step needs the moving average of the weights. */
@@ -14,62 +15,96 @@ export function needsAverage({ consistent }: Batches, { method }: TrainSettings)
   return consistent > 0 && METHODS[method]?.averages === true;
 }
 
+/** A head's scores for the clip: the one pooled from its frames and, if it has an AT adapter, that one's. */
+function clipsOf({ clip, pooled }: Prediction): [tf.Tensor, tf.Tensor?] {
+  return pooled ? [pooled, clip] : [clip];
+}
+
+/** PaSST-SED's Table 3: what each of the student's `clipsOf` is pulled towards. */
+function clipTargets(target: Prediction, { clipTeacher = 'fusion' }: TrainSettings): tf.Tensor[] {
+  const [sed, at] = clipsOf(target);
+  if (!at) return [sed];
+  if (clipTeacher === 'independent') return [sed, at];
+  const both = { sed, at, fusion: tf.mul(tf.add(sed, at), 0.5) }[clipTeacher];
+  return [both, both];
+}
+
+const sum = (terms: (tf.Tensor | undefined)[]) =>
+  terms.filter((term) => term !== undefined).reduce((total, term) => tf.add(total, term));
+
 /**
- * From a shard, each `weights.NAME` (and `average.NAME`) and the consistency's `strength`, to each `gradient.NAME` and to
- * `losses`: the supervised part and the whole.
+ * From a shard, each `weights.NAME` (and `average.NAME`) and the consistency's `ramp`, to each `gradient.NAME` and to
+ * `losses`: the plain supervised one of the frames and their pooled score, and the whole.
  */
 export function objective(network: Network, batches: Batches, settings: TrainSettings): Computation {
   const { consistent } = batches;
+  const { weakWeight = 1, atWeight = 1 } = settings;
   const method = consistent > 0 ? METHODS[settings.method] : undefined;
   const { frames, frameSeconds } = network.head;
   const tables = dropoutTables(settings.seed);
-  const specs = Object.entries(network.head.weights);
-  const prefixed = <T>(prefix: string, entries: [string, T][]) =>
-    Object.fromEntries(entries.map(([name, value]) => [prefix + name, value]));
-  const model = { ...prefixed('weights.', specs), ...(needsAverage(batches, settings) && prefixed('average.', specs)) };
+  const others = batches.inputs.valid.shape[0] - consistent;
+  const tail = (x: tf.Tensor) => tf.slice(x, others);
+
+  function labelLosses(predicted: Prediction, inputs: Tensors) {
+    const byFrame = weightedSum(LOSSES.bce(predicted.frames, inputs.framesTargets), inputs.framesWeights);
+    const [sed, at] = clipsOf(predicted).map(
+      (clip) => clip && weightedSum(LOSSES.bce(clip, inputs.clipTargets), inputs.clipWeights),
+    ) as [tf.Tensor, tf.Tensor?];
+    return {
+      plain: tf.add(byFrame, sed),
+      weighted: sum([byFrame, tf.mul(sed, weakWeight), at && tf.mul(at, atWeight)]),
+    };
+  }
+
+  function consistencyLoss(predicted: Prediction, target: Prediction, inputs: Tensors): tf.Tensor {
+    const { loss, label = (p) => p, weights } = termsOf(settings);
+    const term = (own: tf.Tensor, wanted: tf.Tensor, shares: tf.Tensor, weight: number) =>
+      weightedSum(LOSSES[loss](tail(own), label(wanted)), tf.mul(shares, weight));
+    const [frameShare, clipShare] = tf.split(tf.mul(inputs.agreement, inputs.ramp), 2, 1);
+    const wanted = clipTargets(target, settings);
+    const clips = clipsOf(predicted).map(
+      (own, i) => own && term(own, wanted[i], clipShare, i ? weights.at : weights.clip),
+    );
+    // A head with one frame would count its clip twice.
+    if (frames === 1) return sum(clips);
+    const frameShares = tf.mul(tf.expandDims(frameShare, 2), frameMask(tail(inputs.valid), frames, frameSeconds));
+    return sum([...clips, term(predicted.frames, target.frames, frameShares, weights.frames)]);
+  }
 
   function compute(inputs: Tensors): Tensors {
-    const named = (prefix: string) => Object.fromEntries(specs.map(([name]) => [name, inputs[prefix + name]]));
     const drop = tables(inputs.noise);
     const dropout = (x: tf.Tensor) => drop(x, settings.dropout);
-    const others = inputs.valid.size - consistent;
-    const tail = (x: tf.Tensor) => tf.slice(x, others);
-    const weights = named('weights.');
-    const scaled = network.scale(inputs.x);
+    const weights = under('weights.', inputs);
 
     const onClean = (by: Tensors) => {
-      const x = inputs.clean ? network.scale(inputs.clean) : tail(scaled);
-      return network.head.forward(by, { x, valid: tail(inputs.valid), dropout });
+      const valid = tail(inputs.valid);
+      const x = network.embed(by, inputs.clean ?? tail(inputs.x), valid);
+      return network.head.forward(by, { x, valid, dropout: method?.distills ? (kept) => kept : dropout });
     };
     const target = withoutGradient(() =>
-      method?.target({ student: () => onClean(weights), average: () => onClean(named('average.')) }),
+      method?.target({ student: () => onClean(weights), average: () => onClean(under('average.', inputs)) }),
     );
-    const x = method?.perturb
-      ? tf.concat([tf.slice(scaled, 0, others), method.perturb(tail(scaled), drop, settings)])
-      : scaled;
 
     let supervised = tf.zeros([]);
     const { loss, gradients: byName } = gradients(() => {
+      const embedded = network.embed(weights, inputs.x, inputs.valid, inputs.hiddenBands);
+      const x = method?.perturb
+        ? tf.concat([tf.slice(embedded, 0, others), method.perturb(tail(embedded), drop, settings)])
+        : embedded;
       const predicted = network.head.forward(weights, { x, valid: inputs.valid, dropout });
-      const total = tf.add(
-        weightedSum(LOSSES.bce(predicted.frames, inputs.framesTargets), inputs.framesWeights),
-        weightedSum(LOSSES.bce(predicted.clip, inputs.clipTargets), inputs.clipWeights),
-      );
-      supervised = withoutGradient(() => tf.keep(tf.clone(total)));
-      if (!target) return total;
-
-      const differ = LOSSES[settings.consistency];
-      const [frameWeight, clipWeight] = tf.split(tf.mul(inputs.agreement, inputs.strength), 2, 1);
-      const withClip = tf.add(total, weightedSum(differ(tail(predicted.clip), target.clip), clipWeight));
-      // A head with one frame would count its clip twice.
-      if (frames === 1) return withClip;
-      const frameWeights = tf.mul(tf.expandDims(frameWeight, 2), frameMask(tail(inputs.valid), frames, frameSeconds));
-      return tf.add(withClip, weightedSum(differ(tail(predicted.frames), target.frames), frameWeights));
+      const { plain, weighted } = labelLosses(predicted, inputs);
+      supervised = withoutGradient(() => tf.keep(tf.clone(plain)));
+      return sum([method?.distills ? undefined : weighted, target && consistencyLoss(predicted, target, inputs)]);
     }, weights);
 
     const losses = tf.stack([supervised, loss]);
     supervised.dispose();
-    return { ...prefixed('gradient.', Object.entries(byName)), losses };
+    return { ...prefixed('gradient.', byName), losses };
   }
-  return { inputs: { ...batches.inputs, ...model, strength: { shape: [] } }, compute };
+
+  const average = needsAverage(batches, settings) && prefixed('average.', network.weights);
+  return {
+    inputs: { ...batches.inputs, ...prefixed('weights.', network.weights), ...average, ramp: { shape: [] } },
+    compute,
+  };
 }

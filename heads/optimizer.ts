@@ -1,6 +1,7 @@
 /** AdamW (Adam when `weightDecay` is 0) with its schedule, and the moving average of the weights. */
 import * as tf from '@tensorflow/tfjs-core';
 import type { Tensors } from '../engine/index.ts';
+import { METHODS } from './methods/index.ts';
 import type { TrainSettings } from './settings.ts';
 
 const [BETA1, BETA2, EPSILON] = [0.9, 0.999, 1e-8];
@@ -14,9 +15,9 @@ export type OptimizerState = {
 };
 
 /** Fills a state of zeros for a run that starts at these weights. */
-export function startAt(state: OptimizerState, weights: Float32Array): void {
+export function startAt(state: OptimizerState, weights: Float32Array, average = weights): void {
   state.weights.set(weights);
-  state.average?.set(weights);
+  state.average?.set(average);
 }
 
 /** Rises to 1 over the warm-up. Steps count from 1. */
@@ -25,20 +26,28 @@ export function rampAt(step: number, { warmupSteps, ramp }: TrainSettings): numb
   return ramp === 'linear' ? done : Math.exp(-5 * (1 - done) ** 2);
 }
 
-export function learningRateAt(step: number, settings: TrainSettings): number {
-  const { learningRate, warmupSteps, maxSteps, decay } = settings;
-  const past = decay === 'cosine' && step > warmupSteps ? (step - warmupSteps) / (maxSteps - warmupSteps + 1) : 0;
-  return (learningRate * rampAt(step, settings) * (1 + Math.cos(Math.PI * past))) / 2;
+/** The share of the learning rate that is left, by the share of the steps after the warm-up that are past. */
+const DECAYS: Record<TrainSettings['decay'], (past: number) => number> = {
+  none: () => 1,
+  cosine: (past) => (1 + Math.cos(Math.PI * past)) / 2,
+  // PaSST-SED's: level for the first half, then down to a tenth.
+  exponential: (past) => 0.1 ** Math.max(0, 2 * past - 1),
+};
+
+export function learningRateAt(step: number, settings: TrainSettings, peak: number): number {
+  const { warmupSteps, maxSteps, decay } = settings;
+  const past = step > warmupSteps ? (step - warmupSteps) / (maxSteps - warmupSteps + 1) : 0;
+  return peak * rampAt(step, settings) * DECAYS[decay](past);
 }
 
 export const RATES = ['stride', 'epsilon', 'shrink', 'follow'];
 
-/** The RATES at a step, with Adam's bias corrections folded in. */
-export function ratesAt(step: number, settings: TrainSettings): number[] {
-  const rate = learningRateAt(step, settings);
+/** The RATES at a step, for weights whose learning rate peaks at `peak`, with Adam's bias corrections folded in. */
+export function ratesAt(step: number, settings: TrainSettings, peak: number): number[] {
+  const rate = learningRateAt(step, settings, peak);
   const spread = Math.sqrt((1 - BETA2) / (1 - BETA2 ** step));
   const stride = (rate * (1 - BETA1)) / (1 - BETA1 ** step) / spread;
-  const follow = 1 - Math.min(1 - 1 / (step + 1), settings.averageDecay);
+  const follow = METHODS[settings.method]?.distills ? 0 : 1 - Math.min(1 - 1 / (step + 1), settings.averageDecay);
   return [stride, EPSILON / spread, 1 - rate * settings.weightDecay, follow];
 }
 

@@ -1,8 +1,8 @@
 /** Runs a head over many windows. */
 import pLimit from 'p-limit';
-import { compile, type EngineName } from '../engine/index.ts';
+import { callsThatFit, compile } from '../engine/index.ts';
 import { type Features, readRows } from './features.ts';
-import type { Network } from './network.ts';
+import type { Network, Placement } from './network.ts';
 
 /** A window's probabilities. */
 export interface WindowScores {
@@ -18,15 +18,16 @@ export interface Predictor {
   close(): Promise<void>;
 }
 
-export async function compilePredictor(network: Network, engine?: EngineName): Promise<Predictor> {
-  const light = network.head.summarize !== undefined;
-  const batch = light ? 96 : 24;
+export async function compilePredictor(network: Network, placement: Placement = {}): Promise<Predictor> {
+  const light = network.takesSummaries;
+  const batch = light ? 96 : network.backbone ? 4 : 24;
   const program = await compile(
     {
       inputs: { weights: { shape: [network.parameters] }, x: network.input(batch), valid: { shape: [batch] } },
       compute: ({ weights, x, valid }) => ({ ...network.predict(weights, x, valid) }),
     },
-    { engine, inline: light },
+    // Without a way back, a window needs a small part of the memory.
+    { ...placement, inline: light, threads: callsThatFit(network.callBytes(batch / 4, 2)) },
   );
   const { classes } = network.shape;
   const size = network.head.frames * classes;

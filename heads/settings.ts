@@ -2,10 +2,11 @@
 import { z } from 'zod';
 
 const count = z.int().min(1);
+const weight = z.number().min(0);
 const share = z.number().min(0).lt(1);
 
 export const headSchema = z.strictObject({
-  head: z.enum(['bigru', 'linear']),
+  head: z.enum(['bigru', 'linear', 'adapters']),
   /** Into how many equal parts the embedding is cut and blended; 1 leaves it whole. */
   mix: count.max(64),
   projection: count.max(4096),
@@ -15,10 +16,12 @@ export const headSchema = z.strictObject({
   frameSeconds: z.number().min(0.0005),
   upsample: z.enum(['before', 'after']),
   pooling: z.enum(['attention', 'linear-softmax', 'max']),
+  /** For `adapters`: the steps for each frame of the embedding. */
+  ratio: count.max(100).optional(),
 });
 
 export const trainSchema = z.strictObject({
-  method: z.enum(['supervised', 'mean-teacher', 'uda']),
+  method: z.enum(['supervised', 'mean-teacher', 'uda', 'sdmt']),
   seed: z.int().min(0),
   shards: count.max(256),
   dropout: share,
@@ -29,17 +32,26 @@ export const trainSchema = z.strictObject({
   weightDecay: z.number().min(0),
   warmupSteps: z.int().min(0),
   ramp: z.enum(['linear', 'exponential']),
-  decay: z.enum(['none', 'cosine']),
+  decay: z.enum(['none', 'cosine', 'exponential']),
   maxSteps: count,
   /** Steps between validations. */
   epochSteps: count,
   patience: count,
   consistency: z.enum(['bce', 'mse']),
-  consistencyWeight: z.number().min(0),
+  consistencyWeight: weight,
   consistencyRamp: z.boolean(),
   consistencyOn: z.enum(['unlabeled', 'all']),
   averageDecay: share,
   augment: z.enum(['audio', 'embedding']),
+  // The settings below are absent from a model that has no use for them.
+  weakWeight: weight.optional(),
+  atWeight: weight.optional(),
+  atConsistency: weight.optional(),
+  clipTeacher: z.enum(['fusion', 'sed', 'at', 'independent']).optional(),
+  distill: z.enum(['soft', 'hard']).optional(),
+  encoderLearningRate: z.number().positive().optional(),
+  /** The widest mask, as a share of the spectrogram's bands. */
+  frequencyMask: share.optional(),
 });
 
 export type HeadSettings = z.infer<typeof headSchema>;

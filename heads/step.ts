@@ -1,8 +1,14 @@
-/** One training step: a gradient graph for each shard, side by side, then the optimiser. */
+/**
+ * One training step: a gradient graph for each shard, then the optimiser. Shards run side by side as far as cores and
+ * memory allow, and their gradients add up in the shards' order, so the result depends on neither.
+ */
 import * as tf from '@tensorflow/tfjs-core';
-import { compile, compileInPlace, type EngineName, release } from '../engine/index.ts';
+import pLimit from 'p-limit';
+import { UserError } from '../data/errors.ts';
+import { callsThatFit, compile, compileInPlace, MAX_IN_PLACE_VALUES, release } from '../engine/index.ts';
 import type { Batches, Shard } from './batches.ts';
-import type { Network } from './network.ts';
+import { METHODS } from './methods/index.ts';
+import { type Network, type Placement, prefixed } from './network.ts';
 import { needsAverage, objective } from './objective.ts';
 import { type OptimizerState, RATES, rampAt, ratesAt, update } from './optimizer.ts';
 import type { TrainSettings } from './settings.ts';
@@ -19,57 +25,77 @@ export interface Stepper {
 /** Below this many multiply-accumulates in a batch's forward pass, sending it to a thread costs more than it saves. */
 const SMALL_STEP = 1e8;
 
+function addInto(sum: Float32Array, part: Float32Array): void {
+  for (let i = 0; i < sum.length; i++) sum[i] += part[i];
+}
+
 export async function compileStep(
   network: Network,
   batches: Batches,
   settings: TrainSettings,
-  engine?: EngineName,
+  placement: Placement = {},
 ): Promise<Stepper> {
+  const { parameters, headParameters } = network;
   const modelNames = needsAverage(batches, settings) ? ['weights', 'average'] : ['weights'];
   const stateNames = [...modelNames, 'first', 'second'];
-  const gradientNames = Array.from({ length: settings.shards }, (_, i) => `gradient${i}`);
-  const byName = <T>(names: string[], make: (name: string) => T) =>
-    Object.fromEntries(names.map((name) => [name, make(name)]));
-
+  // The optimiser adds the last shard's gradient to the others' sum on its way.
+  const gradientNames = settings.shards > 1 ? ['others', 'last'] : ['last'];
+  const names = [...stateNames, ...gradientNames];
+  if (parameters * names.length > MAX_IN_PLACE_VALUES) {
+    const [count, most] = [parameters, MAX_IN_PLACE_VALUES / names.length].map((value) => Math.floor(value / 1e6));
+    throw new UserError(`${count} million weights would learn, and the limit is ${most}. Lower hidden or finetune.`);
+  }
   const optimizer = await compileInPlace(
     {
-      length: network.parameters,
-      vectors: [...stateNames, ...gradientNames],
+      length: parameters,
+      vectors: names,
       scalars: RATES,
-      compute: (inputs) =>
-        update(
-          inputs,
-          gradientNames.map((name) => inputs[name]).reduce((sum, part) => tf.add(sum, part)),
-        ),
+      compute: (inputs) => update(inputs, inputs.others ? tf.add(inputs.others, inputs.last) : inputs.last),
     },
-    engine,
+    placement.engine,
   );
   const { vectors } = optimizer;
-  const inline = settings.shards === 1 && network.head.macs * batches.inputs.valid.shape[0] < SMALL_STEP;
+
+  const rows = batches.inputs.valid.shape[0];
+  const inline = settings.shards === 1 && !network.backbone && network.head.macs * rows < SMALL_STEP;
   const computation = objective(network, batches, settings);
-  const program = await compile(computation, { engine, inline });
+  // The gradient is there twice: in the graph, and as its output.
+  const threads = callsThatFit(network.callBytes(rows, modelNames.length + 2));
+  const program = await compile(computation, { ...placement, inline, threads });
+  const limit = pLimit(program.concurrency);
   const inputNames = Object.keys(computation.inputs);
-  const modelParts = (take: (flat: Float32Array) => Float32Array) =>
-    Object.assign({}, ...modelNames.map((name) => network.parts(take(vectors[name]), `${name}.`)));
-  const resident = modelParts((flat) => flat);
-  const gradientParts = gradientNames.map((name) => Object.entries(network.parts(vectors[name], 'gradient.')));
+  const partsOf = (name: string, flat = vectors[name], prefix = name) => prefixed(`${prefix}.`, network.parts(flat));
+  const resident = Object.assign({}, ...modelNames.map((name) => partsOf(name)));
+  const copied = () => Object.assign({}, ...modelNames.map((name) => partsOf(name, vectors[name].slice())));
+  const [others, last] = [gradientNames[0], 'last'].map((name) => Object.entries(partsOf(name, undefined, 'gradient')));
+  const isRamped = settings.consistencyRamp && !METHODS[settings.method]?.distills;
 
   return {
-    state: byName(stateNames, (name) => vectors[name]) as OptimizerState,
+    state: Object.fromEntries(stateNames.map((name) => [name, vectors[name]])) as OptimizerState,
     get busySeconds() {
       return program.busySeconds;
     },
     async step(shards, step) {
-      const strength = settings.consistencyWeight * (settings.consistencyRamp ? rampAt(step, settings) : 1);
-      const differentiate = async (shard: Shard, i: number) => {
-        const model = inline ? resident : modelParts((flat) => flat.slice());
-        const outputs = await program.run({ ...shard, ...model, strength: Float32Array.of(strength) }, inputNames);
-        for (const [name, part] of gradientParts[i]) part.set(outputs[name]);
-        release([...gradientParts[i].map(([name]) => outputs[name]), ...(inline ? [shard.x] : [])]);
+      const differentiate = async (shard: Shard, i: number, before?: Promise<unknown>) => {
+        const ramp = Float32Array.of(isRamped ? rampAt(step, settings) : 1);
+        const outputs = await program.run({ ...shard, ...(inline ? resident : copied()), ramp }, inputNames);
+        const isLast = i === shards.length - 1;
+        if (!isLast) await before;
+        for (const [name, part] of isLast ? last : others) {
+          if (isLast || i === 0) part.set(outputs[name]);
+          else addInto(part, outputs[name]);
+        }
+        release([...last.map(([name]) => outputs[name]), ...(inline ? [shard.x] : [])]);
         return outputs.losses;
       };
-      const parts = await Promise.all(shards.map(differentiate));
-      await optimizer.run(ratesAt(step, settings));
+      const pending: Promise<Float32Array>[] = [];
+      for (const [i, shard] of shards.entries()) pending.push(limit(differentiate, shard, i, pending.at(-1)));
+      const parts = await Promise.all(pending).finally(() => limit.clearQueue());
+
+      const { learningRate, encoderLearningRate = learningRate } = settings;
+      await optimizer.run(ratesAt(step, settings, learningRate), 0, headParameters);
+      if (network.backbone)
+        await optimizer.run(ratesAt(step, settings, encoderLearningRate), headParameters, parameters);
       const [supervised, loss] = [0, 1].map((i) => parts.reduce((sum, losses) => sum + losses[i], 0));
       return { supervised, loss };
     },

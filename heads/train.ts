@@ -1,6 +1,7 @@
 /** The one training loop, for every head and method. */
 import { UserError } from '../data/errors.ts';
 import type { Batches } from './batches.ts';
+import { METHODS } from './methods/index.ts';
 import type { Network } from './network.ts';
 import { type OptimizerState, startAt } from './optimizer.ts';
 import { type Epoch, PriorLoss, select } from './selection.ts';
@@ -12,6 +13,8 @@ export interface Checkpoint {
   state: OptimizerState;
   /** The weights of the epoch that is selected so far. */
   best: Float32Array;
+  /** Their moving average, if the method follows them with one. */
+  bestAverage?: Float32Array;
   epochs: Epoch[];
 }
 
@@ -23,6 +26,8 @@ export interface TrainOptions {
   validate(weights: Float32Array): Promise<number>;
   /** Where to start; from the seed by default. */
   weights?: Float32Array;
+  /** Where the moving average starts; at the weights by default. */
+  average?: Float32Array;
   resume?: Checkpoint;
   onStep?(): void;
   onEpoch?(checkpoint: Checkpoint): Promise<void>;
@@ -31,6 +36,8 @@ export interface TrainOptions {
 
 export interface Trained {
   weights: Float32Array;
+  /** The mean teacher at the same step. */
+  average?: Float32Array;
   epochs: Epoch[];
   /** The epoch that `weights` come from. */
   best: Epoch;
@@ -43,8 +50,10 @@ export async function train(options: TrainOptions): Promise<Trained> {
   const { state } = stepper;
   if (resume)
     for (const name of Object.keys(state) as (keyof OptimizerState)[]) state[name]?.set(resume.state[name] ?? []);
-  else startAt(state, options.weights ?? network.initialWeights(settings.seed, settings.startLogit));
-  let best = resume?.best ?? state.weights.slice();
+  else startAt(state, options.weights ?? network.initialWeights(settings.seed, settings.startLogit), options.average);
+  const follows = !METHODS[settings.method]?.distills;
+  const best = resume?.best ?? new Float32Array(network.parameters);
+  const bestAverage = resume?.bestAverage ?? (follows ? state.average?.slice() : undefined);
   const epochs = [...(resume?.epochs ?? [])];
   let step = epochs.at(-1)?.step ?? 0;
   let stepSeconds = 0;
@@ -78,8 +87,11 @@ export async function train(options: TrainOptions): Promise<Trained> {
 
     const weights = state.weights.slice();
     epochs.push({ step, ...means, prior: prior.mean, objective: await options.validate(weights) });
-    if (select(epochs, settings).best === epochs.length - 1) best = weights;
-    await options.onEpoch?.({ state, best, epochs });
+    if (select(epochs, settings).best === epochs.length - 1) {
+      best.set(weights);
+      bestAverage?.set(state.average ?? []);
+    }
+    await options.onEpoch?.({ state, best, bestAverage, epochs });
   }
-  return { weights: best, epochs, best: epochs[select(epochs, settings).best], stepSeconds };
+  return { weights: best, average: bestAverage, epochs, best: epochs[select(epochs, settings).best], stepSeconds };
 }

@@ -8,6 +8,13 @@ import { readTorch, TorchTensor } from './torch.ts';
 /** What came with the tensors: the entries of a `config.json`, or those saved beside the state dict. */
 export type Settings = Record<string, unknown>;
 
+export interface Saved {
+  tensors: Map<string, Stored>;
+  settings: Settings;
+  /** The metadata of a safetensors file, unchecked. */
+  notes?: unknown;
+}
+
 export class Checkpoint {
   readonly file: string;
   readonly settings: Settings;
@@ -92,7 +99,7 @@ function plainEntries(dict: unknown): Settings {
 }
 
 /** A saved object is a state dict, or holds one beside its settings. */
-function splitSaved(file: string, saved: unknown): { tensors: Map<string, Stored>; settings: Settings } {
+function splitSaved(file: string, saved: unknown): Saved {
   if (!(saved instanceof Map)) throw damaged(file, 'it holds no dict of tensors');
   const state = [saved.get('model'), saved.get('state_dict')].find((item) => item instanceof Map) ?? saved;
   const tensors = new Map([...state].filter(([name, item]) => typeof name === 'string' && item instanceof TorchTensor));
@@ -102,12 +109,12 @@ function splitSaved(file: string, saved: unknown): { tensors: Map<string, Stored
 }
 
 /** Reads the table of a safetensors or PyTorch file, whatever its name. */
-export async function readTensors(file: string): Promise<{ tensors: Map<string, Stored>; settings: Settings }> {
+export async function readTensors(file: string): Promise<Saved> {
   const { size } = statSync(file);
   const head = readBytes(file, 0, Math.min(size, 64)).toString('latin1');
   if (head.startsWith('PK\x03\x04')) return splitSaved(file, await readTorch(file, size, 'zip'));
   if (head.startsWith('\x80\x02\x8a\x0a')) return splitSaved(file, await readTorch(file, size, 'older'));
-  if (head[8] === '{') return { tensors: readSafetensors(file, size), settings: {} };
+  if (head[8] === '{') return { ...readSafetensors(file, size), settings: {} };
   if (head.startsWith('version https://git-lfs')) {
     throw new UserError('is a Git LFS pointer, not the weights. Run `git lfs pull` in its folder.', { file });
   }

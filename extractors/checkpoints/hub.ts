@@ -94,10 +94,14 @@ export async function hubFolder(repository: string, names: string[], options: Do
   return folder();
 }
 
-/** A file from outside the hub, kept in the cache's folder for libraries' assets. */
+/** A place in the cache's folder for libraries' assets. */
+export const assetPath = (name: string) =>
+  join(pathVariable('HF_ASSETS_CACHE') || join(hubHome(), 'assets'), 'pepe', name);
+
+/** A file from outside the hub. */
 export async function assetFile(url: string, options: DownloadOptions): Promise<string> {
   const title = basename(url);
-  const path = join(pathVariable('HF_ASSETS_CACHE') || join(hubHome(), 'assets'), 'pepe', title);
+  const path = assetPath(title);
   if (!existsSync(path)) await online(url, options, () => download({ ...options, url, path, title }));
   return path;
 }

@@ -3,7 +3,7 @@ import { damaged, ELEMENT_TYPES, isCounts, readBytes, readElements, type Stored,
 
 const MAX_HEADER_BYTES = 2 ** 24;
 
-export function readSafetensors(file: string, fileBytes: number): Map<string, Stored> {
+export function readSafetensors(file: string, fileBytes: number): { tensors: Map<string, Stored>; notes: unknown } {
   const headerBytes = Number(readBytes(file, 0, 8).readBigUInt64LE());
   if (headerBytes > MAX_HEADER_BYTES) throw damaged(file, 'its table of tensors is too long');
   const text = readBytes(file, 8, headerBytes).toString();
@@ -26,5 +26,5 @@ export function readSafetensors(file: string, fileBytes: number): Map<string, St
     if (dataStart + span[1] > fileBytes) throw damaged(file, `it ends before ${name} does`);
     tensors.set(name, { shape, read: () => readElements(file, type, dataStart + span[0], sizeOf(shape)) });
   }
-  return tensors;
+  return { tensors, notes: header.__metadata__ };
 }

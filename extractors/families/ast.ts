@@ -58,6 +58,7 @@ export const ast: Family = (checkpoint) => {
   return {
     sampleRate: KALDI.sampleRate,
     maxHertz: KALDI.sampleRate / 2,
+    bands: KALDI.bands,
     width,
     layers: blocks.layers,
     parameters,

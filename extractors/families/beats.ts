@@ -111,6 +111,7 @@ export const beats: Family = (checkpoint) => {
   return {
     sampleRate: KALDI.sampleRate,
     maxHertz: KALDI.sampleRate / 2,
+    bands: KALDI.bands,
     width,
     layers,
     parameters,

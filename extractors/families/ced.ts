@@ -60,6 +60,7 @@ export const ced: Family = (checkpoint) => {
   return {
     sampleRate: SPECTRUM.sampleRate,
     maxHertz: SPECTRUM.bank.highHertz,
+    bands: BANDS,
     width,
     layers: blocks.layers,
     parameters,

@@ -14,6 +14,7 @@ const SPECTRUM: Spectrum = {
 export const logMel = (): Model => ({
   sampleRate: SPECTRUM.sampleRate,
   maxHertz: SPECTRUM.bank.highHertz,
+  bands: SPECTRUM.bank.bands,
   width: SPECTRUM.bank.bands,
   layers: 1,
   parameters: {},

@@ -47,6 +47,9 @@ export const passt: Family = (checkpoint) => {
   return {
     sampleRate: SPECTRUM.sampleRate,
     maxHertz: SPECTRUM.bank.highHertz,
+    bands: SPECTRUM.bank.bands,
+    // PaSST masks with a logarithm of zero, before it normalises.
+    maskValue: 4.5 / 5,
     width,
     layers: blocks.layers,
     parameters,

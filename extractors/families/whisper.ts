@@ -48,6 +48,7 @@ export const whisper: Family = (checkpoint) => {
   return {
     sampleRate: SAMPLE_RATE,
     maxHertz: SAMPLE_RATE / 2,
+    bands,
     width,
     layers,
     parameters,

@@ -13,15 +13,14 @@ import {
   WINDOW_SECONDS,
 } from '../../extractors/encoder.ts';
 import { type CommonOptions, SILENT } from '../context.ts';
+import { encodedEmbedding, keyed, stackedEmbedding } from './keyed.ts';
 import { DEFAULT_FRAMES, type Embedding, type EmbeddingSettings } from './settings.ts';
 
 export interface ResolveOptions extends CommonOptions {
   cacheFolder: string;
 }
 
-/** Part of every key. Raise it when decoding, resampling, views or stacking change the values of a row. */
-const ALGORITHM = 1;
-const MEMO_VERSION = 1;
+const MEMO_VERSION = 2;
 
 export const embeddingsFolder = (cacheFolder: string) => resolve(cacheFolder, 'embeddings');
 
@@ -64,11 +63,6 @@ export async function forgetEncoder(cacheFolder: string, choice: EncoderChoice):
   await rm(memoPath(cacheFolder, choice), { force: true });
 }
 
-function keyed(values: object, { cacheFolder }: ResolveOptions): { key: string; path: string } {
-  const key = keyOf({ ...values, algorithm: ALGORITHM });
-  return { key, path: join(embeddingsFolder(cacheFolder), key) };
-}
-
 async function encoded(
   name: string,
   given: EmbeddingSettings & EncoderChoice,
@@ -80,20 +74,11 @@ async function encoded(
   if (layer > info.layers) {
     throw new UserError(`The embedding ${name} asks for layer ${layer}, but ${choice.encoder} has ${info.layers}.`);
   }
-  const values = { layer, frames, precision, channel, slowdown };
-  return {
-    kind: 'encoded',
-    name,
-    ...keyed({ identity: info.identity, ...values }, options),
-    width: info.width,
-    frames: frames === 'native' ? info.tokens : frames,
-    windowSeconds: WINDOW_SECONDS / slowdown,
-    encoder: info,
-    settings: { ...choice, ...values },
-  };
+  const settings = { ...choice, layer, frames, precision, channel, slowdown };
+  return encodedEmbedding(name, info, settings, embeddingsFolder(options.cacheFolder));
 }
 
-function stacked(name: string, given: EmbeddingSettings, members: Embedding[], options: ResolveOptions): Embedding {
+function stacked(name: string, given: EmbeddingSettings, members: Embedding[]): Embedding {
   const [{ windowSeconds }] = members;
   const other = members.find((member) => member.windowSeconds !== windowSeconds);
   if (other) {
@@ -102,16 +87,7 @@ function stacked(name: string, given: EmbeddingSettings, members: Embedding[], o
   }
   const finest = Math.max(...members.map((member) => member.frames));
   const frames = given.frames === 'native' || given.frames === finest ? undefined : given.frames;
-  return {
-    kind: 'stack',
-    name,
-    ...keyed({ members: members.map(({ key }) => key), frames }, options),
-    width: members.reduce((sum, { width }) => sum + width, 0),
-    frames: frames ?? finest,
-    windowSeconds,
-    members,
-    settings: { stack: members.map((member) => member.name), frames },
-  };
+  return stackedEmbedding(name, members, frames);
 }
 
 async function imported(name: string, given: EmbeddingSettings, options: ResolveOptions): Promise<Embedding> {
@@ -120,7 +96,7 @@ async function imported(name: string, given: EmbeddingSettings, options: Resolve
   const { describeImport } = await import('./import.ts');
   const { identity, width, frames: sourceFrames } = await describeImport(settings, options.cacheFolder);
   const kept = frames === 'native' ? sourceFrames : frames;
-  const place = keyed({ identity, frames: kept, seconds, layout }, options);
+  const place = keyed({ identity, frames: kept, seconds, layout }, embeddingsFolder(options.cacheFolder));
   return { kind: 'imported', name, ...place, width, frames: kept, windowSeconds: seconds, sourceFrames, settings };
 }
 
@@ -143,7 +119,7 @@ export async function resolveEmbeddings(
     if (!given.stack) return imported(name, given, options);
     const members: Embedding[] = [];
     for (const member of given.stack) members.push(await lookUp(member, [...within, name]));
-    return stacked(name, given, members, options);
+    return stacked(name, given, members);
   }
 
   async function lookUp(name: string, within: string[]): Promise<Embedding> {

@@ -1,7 +1,7 @@
 /** One entry under `embeddings:` in the project file, and what it resolves to. */
 import { z } from 'zod';
 import type { Precision } from '../../engine/program.ts';
-import type { EncoderChoice, EncoderInfo } from '../../extractors/encoder.ts';
+import type { EncoderChoice, EncoderInfo, Tap } from '../../extractors/encoder.ts';
 
 export const DEFAULT_FRAMES = 62;
 
@@ -58,13 +58,12 @@ interface Common {
 export interface EncodedEmbedding extends Common {
   kind: 'encoded';
   encoder: EncoderInfo;
-  settings: EncoderChoice & {
-    layer: number;
-    frames: number | 'native';
-    precision: Precision;
-    channel?: number;
-    slowdown: number;
-  };
+  settings: EncoderChoice &
+    Tap & {
+      precision: Precision;
+      channel?: number;
+      slowdown: number;
+    };
 }
 
 export interface StackedEmbedding extends Common {

@@ -83,6 +83,7 @@ export async function init(options: InitOptions): Promise<InitResult> {
   const { comment, embeddings, models, ensembles } = build({
     encoders,
     sources,
+    classes: report.classes,
     typicalEventSeconds: typicalEventSeconds(dataset),
   });
   const text = formatProject([

@@ -25,6 +25,8 @@ const encoderSchema = z.strictObject({
   sampleRate: count,
   /** What the weights were called, if they were the user's own. It is only ever shown. */
   file: printable.optional(),
+  /** Whether it was fine-tuned with its head. A bundle then carries its file. */
+  tuned: z.literal(true).optional(),
 });
 
 /** Indices count in their own list; a stack's members stand before it. */
@@ -49,6 +51,7 @@ export const modelSchema = z.strictObject({
     width: count,
     classes: count,
     windowSeconds: z.number().min(0.001).max(100),
+    atInput: z.enum(['shared', 'own']).optional(),
   }),
 });
 

@@ -9,11 +9,12 @@ import { Network } from '../../heads/network.ts';
 import { type Blueprint, blueprintSchema, MAX_VALUES, type Member, MOST, modelSchema } from './blueprint.ts';
 
 const MAGIC = Buffer.from('PEPEBNDL');
-const VERSION = 1;
+/** Version 2 added fine-tuned encoders. A bundle that has none is written as version 1. */
+const VERSION = 2;
 /** The magic, the version and the header's length. */
 const LEAD_BYTES = 16;
 const DIGEST_BYTES = 32;
-const MAX_BYTES = 2 ** 30;
+const MAX_BYTES = 2e9;
 const MAX_HEADER_BYTES = 2 ** 22;
 /** Each pass of an encoder holds its weights in memory. */
 const MAX_PASSES = 128;
@@ -23,26 +24,39 @@ const headerSchema = blueprintSchema.extend({
     .array(modelSchema.extend({ scaled: z.boolean() }))
     .min(1)
     .max(MOST.models),
+  /** The bytes of each fine-tuned encoder's file. */
+  carried: z.array(z.int().min(1)).default([]),
 });
 type Header = z.output<typeof headerSchema>;
 
-const digestOf = (bytes: Uint8Array) => createHash('sha256').update(bytes).digest();
+export interface Bundle {
+  blueprint: Blueprint;
+  /** The files of the blueprint's fine-tuned encoders, in its order. */
+  carried: Uint8Array[];
+}
 
-export function encodeBundle(blueprint: Blueprint): Buffer {
+const digestOf = (parts: Uint8Array[]) =>
+  parts.reduce((hash, part) => hash.update(part), createHash('sha256')).digest();
+
+export function encodeBundle({ blueprint, carried }: Bundle): Buffer {
+  const sizes = carried.length > 0 ? carried.map(({ length }) => length) : undefined;
   const models = blueprint.models.map(({ weights: _, scaling, ...model }) => ({ ...model, scaled: Boolean(scaling) }));
-  const header = Buffer.from(JSON.stringify({ ...blueprint, models }));
+  const header = Buffer.from(JSON.stringify({ ...blueprint, models, carried: sizes }));
   const lead = Buffer.concat([MAGIC], LEAD_BYTES);
-  lead.writeUInt32LE(VERSION, 8);
+  lead.writeUInt32LE(sizes ? VERSION : 1, 8);
   lead.writeUInt32LE(header.length, 12);
   const vectors = blueprint.models
     .flatMap(({ weights, scaling }) => (scaling ? [weights, scaling.mean, scaling.scale] : [weights]))
     .map((values) => new Uint8Array(values.buffer, values.byteOffset, values.byteLength));
-  const body = Buffer.concat([lead, header, ...vectors]);
-  return Buffer.concat([body, digestOf(body)]);
+  const body = [lead, header, ...vectors, ...carried];
+  if (body.reduce((sum, { length }) => sum + length, DIGEST_BYTES) > MAX_BYTES)
+    throw new UserError(`${blueprint.name} would make a bundle of over 2 GB. Export fewer models.`);
+  return Buffer.concat([...body, digestOf(body)]);
 }
 
 /** What the schema cannot say: that the parts fit each other. */
-function misfit({ classes, encoders, embeddings, models, mixes, thresholds }: Header): string | undefined {
+function misfit({ classes, encoders, embeddings, models, mixes, thresholds, carried }: Header): string | undefined {
+  if (carried.length !== encoders.filter(({ tuned }) => tuned).length) return 'it lacks a fine-tuned encoder';
   if (new Set(classes).size < classes.length) return 'a class is listed twice';
   if (thresholds.length !== classes.length) return 'it needs one threshold for each class';
   const isLoose = (part: Header['embeddings'][number], i: number) =>
@@ -63,7 +77,8 @@ function misfit({ classes, encoders, embeddings, models, mixes, thresholds }: He
     if (shape.classes !== classes.length) return 'a head has other classes';
     if (hopSeconds > shape.windowSeconds || hopSeconds < shape.windowSeconds / 2)
       return 'a hop does not fit its window';
-    const steps = Math.max(shape.inputFrames, shape.windowSeconds / shape.frameSeconds);
+    if (shape.atInput === 'own' && shape.width % (2 * shape.mix) !== 0) return 'a head does not fit its embedding';
+    const steps = Math.max(shape.inputFrames * (shape.ratio ?? 1), shape.windowSeconds / shape.frameSeconds);
     if (
       steps * Math.max(shape.inputFrames, shape.width, shape.projection, 8 * shape.hidden, shape.classes) >
       MAX_VALUES
@@ -73,7 +88,7 @@ function misfit({ classes, encoders, embeddings, models, mixes, thresholds }: He
   return undefined;
 }
 
-export function decodeBundle(bytes: Buffer, file: string): Blueprint {
+export function decodeBundle(bytes: Buffer, file: string): Bundle {
   const damaged = (why: string) => new UserError(`is a damaged bundle: ${why}. Copy or export it again.`, { file });
   if (!bytes.subarray(0, MAGIC.length).equals(MAGIC))
     throw new UserError('is not a bundle. Name a model first, or a file from `pepe export NAME --bundle`.', { file });
@@ -84,7 +99,7 @@ export function decodeBundle(bytes: Buffer, file: string): Blueprint {
       file,
     });
   const body = bytes.subarray(0, -DIGEST_BYTES);
-  if (!digestOf(body).equals(bytes.subarray(-DIGEST_BYTES))) throw damaged('its checksum is wrong');
+  if (!digestOf([body]).equals(bytes.subarray(-DIGEST_BYTES))) throw damaged('its checksum is wrong');
 
   let at = LEAD_BYTES + bytes.readUInt32LE(12);
   if (at > Math.min(body.length, MAX_HEADER_BYTES)) throw damaged('its header is too long');
@@ -116,8 +131,14 @@ export function decodeBundle(bytes: Buffer, file: string): Blueprint {
     const weights = take(new Network(model.shape).parameters);
     return { ...model, weights, scaling: scaled ? { mean: take(width), scale: take(width) } : undefined };
   });
+  const { carried: sizes, ...blueprint } = header;
+  const carried = sizes.map((size) => {
+    at += size;
+    return body.subarray(at - size, at);
+  });
+  if (at > body.length) throw damaged('a fine-tuned encoder is cut short');
   if (at < body.length) throw damaged('it holds more weights than its heads have');
-  return { ...header, models };
+  return { blueprint: { ...blueprint, models }, carried };
 }
 
 function startOf(file: string): Buffer {
@@ -135,11 +156,11 @@ export function isBundle(file: string): boolean {
   return statSync(file, { throwIfNoEntry: false })?.isFile() === true && startOf(file).equals(MAGIC);
 }
 
-export function readBundle(file: string): Blueprint {
+export function readBundle(file: string): Bundle {
   try {
     const { size } = statSync(file);
     if (!isBundle(file)) return decodeBundle(Buffer.alloc(0), file);
-    if (size > MAX_BYTES) throw new UserError('is over 1 GB, too large for a bundle. Export fewer models.', { file });
+    if (size > MAX_BYTES) throw new UserError('is over 2 GB, too large for a bundle. Export fewer models.', { file });
     return decodeBundle(readFileSync(file), file);
   } catch (cause) {
     const code = errorCode(cause);

@@ -1,4 +1,6 @@
 /** Prediction on new audio, and exports to predict elsewhere. Model code loads with the first call. */
+import { readFileSync } from 'node:fs';
+import { UserError } from '../../data/errors.ts';
 import type { Detector, DetectorOptions } from './detector.ts';
 import type { Predictions, PredictOptions } from './predict.ts';
 import type { SourceOptions } from './source.ts';
@@ -32,18 +34,31 @@ async function written(path: string, content: Uint8Array, needs: string[] = []):
   return { path, bytes: content.length, needs };
 }
 
-/** One file that predicts with no project. It names its encoders' weights and does not hold them. */
+/** One file that predicts with no project. It holds the encoders that it fine-tuned, and only names the others' weights. */
 export async function exportBundle(options: ExportOptions): Promise<Exported> {
-  const [{ readSource }, { decodeBundle, encodeBundle }] = await Promise.all([
+  const [{ readSource, tunedFiles }, { decodeBundle, encodeBundle }] = await Promise.all([
     import('./source.ts'),
     import('./bundle.ts'),
   ]);
-  const { blueprint } = await readSource(options);
-  const bytes = encodeBundle(blueprint);
+  const source = await readSource(options);
+  const { blueprint } = source;
+  const carried = (await tunedFiles(source, options)).map((path) => readFileSync(path));
+  const bytes = encodeBundle({ blueprint, carried });
   // A bundle past the reader's limits should fail here, and not on the machine that it is sent to.
   decodeBundle(bytes, options.file);
-  const needs = blueprint.encoders.flatMap(({ file }) => file ?? []);
+  const needs = blueprint.encoders.flatMap(({ file, tuned }) => (file && !tuned ? [file] : []));
   return written(options.file, bytes, needs);
+}
+
+/** A fine-tuned model's encoder, as a file that an embedding takes as its `weights`. */
+export async function exportEncoder(options: ExportOptions): Promise<Exported> {
+  const { readSource, tunedFiles } = await import('./source.ts');
+  const files = await tunedFiles(await readSource(options), options);
+  if (files.length !== 1) {
+    const has = files.length > 0 ? `${files.length} fine-tuned encoders` : 'no fine-tuned encoder';
+    throw new UserError(`${options.name} has ${has}. Name one model that has \`finetune\`.`);
+  }
+  return written(options.file, readFileSync(files[0]));
 }
 
 /** One window's waveform to its raw frame scores, with the encoders' weights. */

@@ -6,6 +6,7 @@ import { keyOf } from '../../data/keys.ts';
 import { thresholdsByClass } from '../../data/score-tracks.ts';
 import { isOnnxPath } from '../../extractors/catalogue.ts';
 import { type CommonOptions, type ProjectOptions, SILENT } from '../context.ts';
+import { reweighted } from '../embeddings/keyed.ts';
 import { type Embedding, type EncodedEmbedding, withMembers } from '../embeddings/settings.ts';
 import { loadProject, type Project } from '../project/index.ts';
 import { baseName } from '../project/sweep.ts';
@@ -16,7 +17,7 @@ import { plansOf } from '../runs/left-out.ts';
 import { embeddingNames, type System, scoringHop, selectNames, validationClips } from '../runs/plan.ts';
 import type { RunResult } from '../runs/results.ts';
 import { runFolders } from '../runs/store.ts';
-import { readHead, readModelRecord } from '../runs/trained.ts';
+import { readHead, readModelRecord, type TunedEncoder, tunedEncoderOf } from '../runs/trained.ts';
 import { loadData, oneSystem, planWorkspace, type Workspace } from '../runs/workspace.ts';
 import { type Blueprint, CUSTOM, type Mix } from './blueprint.ts';
 import { withoutNotes } from './quiet.ts';
@@ -90,7 +91,7 @@ function localWeights({ encoder, weights }: { encoder?: string; weights?: string
 }
 
 /** The embeddings with their members, and the encoders behind them, as a blueprint lists them. */
-function partsOf(embeddings: Embedding[]) {
+function partsOf(embeddings: Embedding[], tuned: TunedEncoder[]) {
   const all = withMembers(embeddings);
   const indexOf = ({ key }: Embedding) => all.findIndex((other) => other.key === key);
   const encoded = all.filter((embedding) => embedding.kind === 'encoded');
@@ -98,7 +99,8 @@ function partsOf(embeddings: Embedding[]) {
   const encoderOf = ({ encoder: { identity, sampleRate }, settings }: EncodedEmbedding) => {
     const local = localWeights(settings);
     const name = isOnnxPath(settings.encoder) ? CUSTOM : settings.encoder;
-    return { name, identity, sampleRate, file: local && basename(local) };
+    const isTuned = tuned.some((encoder) => encoder.identity === identity);
+    return { name, identity, sampleRate, file: local && basename(local), ...(isTuned && { tuned: true as const }) };
   };
   const partOf = (embedding: Embedding): Blueprint['embeddings'][number] => {
     if (embedding.kind === 'stack') return { stack: embedding.members.map(indexOf), frames: embedding.settings.frames };
@@ -106,8 +108,9 @@ function partsOf(embeddings: Embedding[]) {
       const remedy = 'To predict, train on an embedding that has an `encoder`.';
       throw new UserError(`The embedding ${embedding.name} was imported, so new audio has none. ${remedy}`);
     }
-    const { encoder: _, weights: __, ...settings } = embedding.settings;
-    return { encoder: [...byIdentity.keys()].indexOf(embedding.encoder.identity), ...settings };
+    const { layer, frames, precision, channel, slowdown } = embedding.settings;
+    const encoder = [...byIdentity.keys()].indexOf(embedding.encoder.identity);
+    return { encoder, layer, frames: typeof frames === 'number' ? frames : 'native', precision, channel, slowdown };
   };
   const paths = encoded.flatMap(({ settings }) => localWeights(settings) ?? []);
   return { encoders: [...byIdentity.values()].map(encoderOf), parts: all.map(partOf), indexOf, paths };
@@ -128,9 +131,16 @@ export async function readNamed(
     if (record) return record;
     throw new UserError(`holds no model any more. Run \`pepe run ${name}\`.`, { file: folder });
   });
-  const { encoders, parts, indexOf, paths } = partsOf(records.map(({ embedding }) => embedding));
+  const tuned = records.map((record, i) => tunedEncoderOf({ record, folder: folders[i] }));
+  const embeddings = records.map(({ embedding }, i) =>
+    tuned[i] ? reweighted(embedding, tuned[i].path, tuned[i].identity) : embedding,
+  );
+  const { encoders, parts, indexOf, paths } = partsOf(
+    embeddings,
+    tuned.filter((one) => one !== undefined),
+  );
   const models = await Promise.all(
-    records.map(async ({ embedding }, i) => {
+    embeddings.map(async (embedding, i) => {
       const head = await readHead(folders[i]);
       return { embedding: indexOf(embedding), hopSeconds: scoringHop(head.shape.windowSeconds, embedding), ...head };
     }),

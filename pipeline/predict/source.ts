@@ -1,4 +1,6 @@
 /** From a name or a bundle to a blueprint, and from its encoders' identities to weights on this machine. */
+import { createHash } from 'node:crypto';
+import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { UserError } from '../../data/errors.ts';
 import {
@@ -13,6 +15,7 @@ import type { Embedding } from '../embeddings/settings.ts';
 import { baseName } from '../project/sweep.ts';
 import { type Blueprint, CUSTOM, MAX_VALUES } from './blueprint.ts';
 import { isBundle, readBundle } from './bundle.ts';
+import { writeOutput } from './files.ts';
 import type { NamedOptions } from './project.ts';
 
 export interface SourceOptions extends NamedOptions {
@@ -32,11 +35,34 @@ interface Located {
 /** Stacks can nest, so a small bundle could otherwise ask for an enormous one. */
 const MAX_WIDTH = 2 ** 17;
 
-export async function readSource(options: SourceOptions): Promise<{ blueprint: Blueprint; paths: string[] }> {
+export interface Source {
+  blueprint: Blueprint;
+  /** Where local weights are known to be. */
+  paths: string[];
+}
+
+export async function readSource(options: SourceOptions): Promise<Source> {
   const { name } = options;
   // No model's name holds a dot or a slash.
-  if (/[./\\]/.test(baseName(name)) || isBundle(name)) return { blueprint: readBundle(name), paths: [] };
-  return (await import('./project.ts')).readNamed(name, options);
+  if (!/[./\\]/.test(baseName(name)) && !isBundle(name)) return (await import('./project.ts')).readNamed(name, options);
+  const { blueprint, carried } = readBundle(name);
+  return { blueprint, paths: await Promise.all(carried.map(unpack)) };
+}
+
+/** Puts an encoder that a bundle carries beside the downloaded ones, under the hash of its bytes. */
+async function unpack(bytes: Uint8Array): Promise<string> {
+  const { assetPath, fingerprint } = await import('../../extractors/checkpoints/hub.ts');
+  const hash = createHash('sha256').update(bytes).digest('hex');
+  const path = assetPath(`${hash}.safetensors`);
+  if (!existsSync(path) || (await fingerprint(path)) !== hash) await writeOutput(path, bytes);
+  return path;
+}
+
+/** The files of a blueprint's fine-tuned encoders. */
+export async function tunedFiles({ blueprint, paths }: Source, options: SourceOptions): Promise<string[]> {
+  const encoders = blueprint.encoders.filter(({ tuned }) => tuned);
+  const located = await locateEncoders({ ...blueprint, encoders }, paths, { ...options, weights: [] });
+  return located.flatMap(({ choice }) => choice.weights ?? []);
 }
 
 /** The weights at `path` if they are the wanted ones, or else what is wrong with them, if more than their bytes. */
@@ -78,6 +104,8 @@ async function locateEncoders({ name, encoders }: Blueprint, known: string[], op
       const outcome = await tryWeights(wanted, path);
       if (outcome && 'info' in outcome) return outcome;
     }
+    if (wanted.tuned)
+      throw new UserError(`The fine-tuned encoder of ${name} is missing or damaged. Train or export it again.`);
     const what = `local weights for its ${wanted.name} encoder ("${wanted.file}")`;
     throw new UserError(`${name} was trained on ${what}. Say where they are with --weights PATH.`);
   }

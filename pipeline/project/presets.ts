@@ -9,6 +9,8 @@ export interface PresetInput {
   sources: { name: string; split: string }[];
   /** The median length of the labelled events, if they have times. */
   typicalEventSeconds?: number;
+  /** The same for each class. */
+  classes?: { name: string; medianSeconds?: number }[];
 }
 
 export interface Preset {
@@ -98,9 +100,11 @@ const COLUMNS: [RegExp, number][] = [
   [/^(passt|ast)/, 100],
 ];
 
+const columnsOf = (encoder: string) => COLUMNS.find(([family]) => family.test(encoder))?.[1] ?? 62;
+
 /** Frames in ten seconds such that a typical event spans three, as far as the encoders' tokens allow. */
 function framesFor({ encoders, typicalEventSeconds = 1 }: PresetInput): number {
-  const most = Math.max(...encoders.map((encoder) => COLUMNS.find(([family]) => family.test(encoder))?.[1] ?? 62));
+  const most = Math.max(...encoders.map(columnsOf));
   return Math.min(most, [62, 125, 250].find((frames) => 30 / frames <= typicalEventSeconds) ?? 500);
 }
 
@@ -152,6 +156,60 @@ const best: Preset['build'] = (input) => {
   };
 };
 
+/** PaSST-SED's section 3.3, in seconds. */
+const DESED_MEDIANS = new Map(
+  Object.entries({
+    Alarm_bell_ringing: 0.32,
+    Blender: 0.71,
+    Cat: 0.32,
+    Dishes: 0.32,
+    Dog: 0.32,
+    Electric_shaver_toothbrush: 4.29,
+    Frying: 3.91,
+    Running_water: 3.14,
+    Speech: 0.32,
+    Vacuum_cleaner: 1.09,
+  }),
+);
+
+/** The paper's lengths for DESED. For other classes, a third of the typical event, up to the paper's longest. */
+function mediansOf({ classes = [] }: PresetInput): Record<string, number> {
+  const isDesed = classes.every(({ name }) => DESED_MEDIANS.has(name));
+  const own = (seconds = 1) => Math.min(4.29, Number((seconds / 3).toPrecision(2)));
+  return Object.fromEntries(
+    classes.map(({ name, medianSeconds }) => [name, (isDesed && DESED_MEDIANS.get(name)) || own(medianSeconds)]),
+  );
+}
+
+const passtSed: Preset['build'] = (input) => {
+  // PaSST has 99 columns, and the paper's tenfold upsampling starts from about that many.
+  const { embeddings, use } = embeddingsOf((encoder) => ({
+    frames: encoder === 'passt' ? 99 : Math.min(100, columnsOf(encoder)),
+  }));
+  const strong = input.sources.filter(({ split }) => split === 'strong');
+  const shares = strong.length === 2 && { batch: Object.fromEntries(strong.map(({ name }) => [name, 2])) };
+  const postprocess = () => ({ median: mediansOf(input), weakMask: true });
+  const models: Entries['models'] = {};
+  for (const encoder of input.encoders) {
+    const embedding = use([encoder], 'all');
+    const finetune = encoder === 'log-mel' || isOnnxPath(encoder) ? 'none' : 'all';
+    const name = input.encoders.length > 1 ? `on-${embedding}` : 'sed';
+    models[name] = { embedding, recipe: 'passt-sed', finetune, ...shares, postprocess: postprocess() };
+  }
+  const members = Object.keys(models);
+  const comment = [
+    'PaSST-SED: two adapters and a self-distilled mean teacher, with the whole encoder fine-tuned.',
+    'That takes days on a CPU, and `pepe run` says how long after its first steps. For less, set',
+    '`finetune: 3` (the top three blocks) or `finetune: none`, and a narrower GRU, such as `hidden: 128`.',
+  ].join('\n');
+  return {
+    comment,
+    embeddings,
+    models,
+    ...(members.length > 1 && { ensembles: { all: { members, postprocess: postprocess() } } }),
+  };
+};
+
 export const PRESETS: Record<string, Preset> = {
   default: {
     summary: 'one quick BiGRU, with post-processing and thresholds tuned on validation',
@@ -167,6 +225,11 @@ export const PRESETS: Record<string, Preset> = {
     },
   },
   best: { summary: 'the highest PSDS that cached embeddings allow', encoders: ['ced-base'], build: best },
+  'passt-sed': {
+    summary: 'PaSST-SED: adapters on a fine-tuned encoder, self-distilled',
+    encoders: ['passt'],
+    build: passtSed,
+  },
   single: {
     summary: "PEPE's SINGLE system: S5, one BiGRU on a stack",
     encoders: ['beats', 'ced-small', 'ced-tiny'],

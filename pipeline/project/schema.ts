@@ -8,6 +8,7 @@ import { embeddingSchema } from '../embeddings/settings.ts';
 /** Names become folders, and parts of `--set` keys. */
 const name = z.string().regex(/^[\p{L}\p{N}][\p{L}\p{N}_-]{0,63}$/u, 'a name is up to 64 letters, digits, - and _');
 const scenario = z.enum(['psds1', 'psds2']);
+const layer = z.int().min(1);
 const metric = z.enum(['psds1', 'psds2', 'eventF1']);
 
 /** The settings that a recipe gives, beside those of the head and its training. */
@@ -41,11 +42,16 @@ const NOT_BOTH = { message: 'tune chooses the post-processing, so leave out one 
 const modelSchema = z
   .strictObject({
     embedding: name,
-    recipe: z.enum(['quick', 'paper']).optional(),
+    recipe: z.enum(['quick', 'paper', 'passt-sed']).optional(),
     seeds: z.int().min(1).max(100).optional(),
     teacher: name.optional(),
     /** The length of the chunks that the audio is cut into before it is encoded. */
     resolution: z.number().positive().optional(),
+    /** The layers that the adapters read. */
+    sedLayer: layer.optional(),
+    atLayer: z.union([layer, z.literal('none')], 'expected a layer from 1, or none').optional(),
+    /** How many of the encoder's top blocks learn. */
+    finetune: z.union([z.int().min(0), z.enum(['none', 'all'])], 'expected none, all or a number of blocks').optional(),
     ...headSchema.partial().shape,
     ...trainSchema.partial().shape,
     ...dataUseSchema.partial().shape,

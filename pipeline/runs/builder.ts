@@ -18,7 +18,7 @@ import type { Passage } from './infer.ts';
 import { type Ensemble, type Model, modelsOf, type System, validationClips } from './plan.ts';
 import { readRecord, writeRecord } from './store.ts';
 import { passagesOf, syllabusOf } from './syllabus.ts';
-import { type ModelRecord, readHead, readModelRecord } from './trained.ts';
+import { type ModelRecord, readModelRecord } from './trained.ts';
 import { truthOf } from './truth.ts';
 import type { Workspace } from './workspace.ts';
 
@@ -38,6 +38,8 @@ export class Builder {
   readonly #started = new Map<string, Promise<unknown>>();
   /** One training for each core: together they fill the gaps that each leaves between its steps. */
   readonly #limit = pLimit(THREADS);
+  /** Fine-tuning takes as much memory as it may, so such models take turns. */
+  readonly #tuningLimit = pLimit(1);
 
   constructor(workspace: Workspace, options: ComputeOptions) {
     this.#workspace = workspace;
@@ -70,7 +72,7 @@ export class Builder {
     const seen = new Set<string>();
     const windowsOf = (passages: Iterable<Passage>) => [...passages].flatMap(({ windows }) => windows);
     const visit = (model: Model, scored: Clip[][]) => {
-      const { embedding, teacher, key } = model;
+      const { cached: embedding, teacher, continues, key } = model;
       for (const clips of scored)
         if (all || !existsSync(`${this.#scoresPath(model, clips)}.json`))
           needs.push({ embedding, windows: windowsOf(passagesOf(clips, model)) });
@@ -78,8 +80,9 @@ export class Builder {
       seen.add(key);
       const { windows, taught } = syllabusOf(model, dataset);
       needs.push({ embedding, windows });
+      if (continues) visit(continues, []);
       for (const member of teacher ? modelsOf(teacher) : []) {
-        needs.push({ embedding: member.embedding, windows: windowsOf(taught.values()) });
+        needs.push({ embedding: member.cached, windows: windowsOf(taught.values()) });
         visit(member, [validationClips(dataset)]);
       }
     };
@@ -102,16 +105,13 @@ export class Builder {
     const taught = new Map(
       [...syllabus.taught.keys()].map((lesson, i) => [lesson, (labels as Scored).scores.clips[i]]),
     );
-    const extraction = (await extractionCost(model.embedding)).map(
+    const extraction = (await extractionCost(model.cached)).map(
       ({ id, work, energy }): Cost => ({ id, stage: 'extraction', work, energy }),
     );
-    const costs = distinct([...extraction, ...(labels?.costs ?? [])]);
-    const first = model.continues && {
-      record: await this.trained(model.continues),
-      head: await readHead(folderOf(model.continues)),
-    };
+    const first = model.continues && { record: await this.trained(model.continues), folder: folderOf(model.continues) };
+    const costs = distinct([...extraction, ...(labels?.costs ?? []), ...(first?.record.costs ?? [])]);
     const { fit } = await import('./fit.ts');
-    return this.#limit(() => {
+    return (model.tuning ? this.#tuningLimit : this.#limit)(() => {
       this.#options.signal?.throwIfAborted();
       return fit(model, {
         ...this.#options,
@@ -119,18 +119,22 @@ export class Builder {
         classes: dataset.classes,
         syllabus,
         taught,
-        start: first,
+        first,
         costs,
       });
     });
   }
 
   async #infer(model: Model, passages: Passage[], id: string): Promise<Scored & { energy: Energy }> {
-    const { classes, costs } = await this.trained(model);
+    const record = await this.trained(model);
+    const { classes, costs } = record;
     const { scorePassages } = await import('./infer.ts');
-    const head = await readHead(this.#workspace.folderOf(model));
-    this.#options.signal?.throwIfAborted();
-    const { result: clips, energy } = await scorePassages(head, model.embedding, passages, this.#options.engine);
+    const stored = { record, folder: this.#workspace.folderOf(model) };
+    const score = () => {
+      this.#options.signal?.throwIfAborted();
+      return scorePassages(model, stored, passages, this.#options);
+    };
+    const { result: clips, energy } = await (model.tuning ? this.#tuningLimit(score) : score());
     return {
       scores: { classes, clips },
       energy,

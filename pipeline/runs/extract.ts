@@ -19,8 +19,22 @@ export interface ExtractOptions extends ProjectOptions, ComputeOptions {
   shard?: Shard;
 }
 
-/** For each named embedding: every clip's windows, and the views and chunks that the project's models need of it. */
-export async function plannedWindows(options: ExtractOptions): Promise<{ workspace: Workspace; needs: Need[] }> {
+/** One need for each embedding, with each window once. */
+function merged(needs: Need[]): Need[] {
+  const byKey = new Map(needs.map(({ embedding }) => [embedding.key, embedding]));
+  return [...byKey].map(([key, embedding]) => {
+    const windows = needs.flatMap((need) => (need.embedding.key === key ? need.windows : []));
+    return { embedding, windows: [...new Map(windows.map((window) => [windowId(window), window])).values()] };
+  });
+}
+
+/**
+ * For each named embedding: every clip's windows, and the views and chunks that the project's models need of it.
+ * `derived` are the other outputs of those encoders that the models read.
+ */
+export async function plannedWindows(
+  options: ExtractOptions,
+): Promise<{ workspace: Workspace; needs: Need[]; derived: Need[] }> {
   const project = await loadProject(options);
   const all = Object.keys(project.embeddings);
   if (all.length === 0)
@@ -46,13 +60,13 @@ export async function plannedWindows(options: ExtractOptions): Promise<{ workspa
       return clips.flatMap((clip) => cutWindows(clip, { lengthSeconds, hopSeconds }));
     });
     const more = ofModels.filter((need) => withMembers([need.embedding]).some(({ key }) => key === embedding.key));
-    const windows = [...plain, ...more.flatMap((need) => need.windows)];
-    return [{ embedding, windows: [...new Map(windows.map((window) => [windowId(window), window])).values()] }];
+    return merged([{ embedding, windows: [...plain, ...more.flatMap((need) => need.windows)] }]);
   });
-  return { workspace, needs };
+  const named = new Set([...embeddings.values()].map(({ key }) => key));
+  return { workspace, needs, derived: merged(ofModels.filter(({ embedding }) => !named.has(embedding.key))) };
 }
 
 export async function extract(options: ExtractOptions = {}): Promise<Extraction[]> {
-  const { workspace, needs } = await plannedWindows(options);
-  return fillCache(needs, { ...options, cacheFolder: workspace.project.cacheFolder });
+  const { workspace, needs, derived } = await plannedWindows(options);
+  return fillCache([...needs, ...derived], { ...options, cacheFolder: workspace.project.cacheFolder });
 }

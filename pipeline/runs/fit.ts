@@ -1,32 +1,29 @@
 /** Trains one model from the cache, and stores it. Training that was cut off carries on from its last checkpoint. */
-import { existsSync } from 'node:fs';
-import { rm } from 'node:fs/promises';
-import { join } from 'node:path';
-import { DamagedFileError } from '../../data/cache/parquet.ts';
 import type { ClipScores } from '../../data/scores.ts';
 import type { Window } from '../../data/windows.ts';
 import { postprocess } from '../../ensembles/postprocess.ts';
 import { batchesOf, type Group } from '../../heads/batches.ts';
 import { estimateScaling, featuresFor } from '../../heads/features.ts';
 import { Network } from '../../heads/network.ts';
-import type { OptimizerState } from '../../heads/optimizer.ts';
 import { compilePredictor } from '../../heads/predict.ts';
-import type { Epoch } from '../../heads/selection.ts';
 import { headSchema } from '../../heads/settings.ts';
 import { compileStep } from '../../heads/step.ts';
-import { type Checkpoint, type Trained, train } from '../../heads/train.ts';
+import { train } from '../../heads/train.ts';
 import { clipF1, intersectionF1, PSDS1, PSDS2, psds } from '../../metrics/index.ts';
 import { type ComputeOptions, SILENT } from '../context.ts';
 import { openEmbedding } from '../embeddings/read.ts';
 import { addEnergy, type Energy, metered } from '../energy/index.ts';
+import { openBackbone, placementOf } from './backbone.ts';
+import { readCheckpoint, removeCheckpoint, writeCheckpoint } from './checkpoint.ts';
 import type { Cost } from './costs.ts';
+import { forecaster } from './forecast.ts';
 import { cachedFeatures, stitchPassages } from './infer.ts';
 import type { Lesson } from './material.ts';
 import type { Model } from './plan.ts';
-import { readVectors, writeVectors } from './store.ts';
+import { distills, joinRounds, startOf } from './rounds.ts';
 import type { Syllabus } from './syllabus.ts';
 import { targetsOf } from './targets.ts';
-import { type ModelRecord, type TrainedHead, writeModel } from './trained.ts';
+import { encoderFile, type ModelRecord, readHead, type StoredModel, tunedEncoderOf, writeModel } from './trained.ts';
 import { hasOnlyTags, truthOf } from './truth.ts';
 
 export interface FitOptions extends ComputeOptions {
@@ -35,8 +32,8 @@ export interface FitOptions extends ComputeOptions {
   syllabus: Syllabus;
   /** The teacher's scores for the lessons that it labels. */
   taught: Map<Lesson, ClipScores>;
-  /** For a second round: the first one's outcome, which stays unless validation prefers this one's. */
-  start?: { head: TrainedHead; record: ModelRecord };
+  /** For a second round. */
+  first?: StoredModel;
   /** What the model builds on. */
   costs: Cost[];
 }
@@ -46,23 +43,6 @@ const SAVE_SECONDS = Number(process.env.PEPE_CHECKPOINT_SECONDS ?? 2);
 
 /** Validation during training has a median of its own, so that a model's post-processing can change without retraining. */
 const MEDIAN_FRAMES = 5;
-
-interface Spent {
-  epochs: Epoch[];
-  energy: Energy;
-}
-
-async function readCheckpoint(path: string): Promise<(Checkpoint & Spent) | undefined> {
-  if (!existsSync(path)) return undefined;
-  try {
-    const { vectors, metadata } = await readVectors<Spent>(path);
-    const { best, ...state } = vectors;
-    return { state: state as OptimizerState, best, ...metadata };
-  } catch (error) {
-    if (error instanceof DamagedFileError) return undefined;
-    throw error;
-  }
-}
 
 /** What picks the checkpoint, from the scores of the syllabus's `checked` clips. */
 function objectiveOf({ recipe, material }: Model, { validation }: Syllabus, classes: string[]) {
@@ -81,97 +61,100 @@ function objectiveOf({ recipe, material }: Model, { validation }: Syllabus, clas
   };
 }
 
-/** Both rounds as one run, with the weights of whichever did better on validation. */
-function joinRounds(start: FitOptions['start'], { weights, epochs, best, stepSeconds }: Trained) {
-  if (!start) return { weights, epochs, bestStep: best.step, stepSeconds };
-  const { head, record } = start;
-  const before = record.epochs[record.epochs.length - 1].step;
-  const improved = record.epochs.every(({ step, objective }) => step !== record.bestStep || objective < best.objective);
-  return {
-    weights: improved ? weights : head.weights,
-    epochs: [...record.epochs, ...epochs.map((epoch) => ({ ...epoch, step: before + epoch.step }))],
-    bestStep: improved ? before + best.step : record.bestStep,
-    stepSeconds: record.stepSeconds + stepSeconds,
-  };
+/** The syllabus as rows of the cache, with their targets. */
+function groupsOf({ recipe }: Model, options: FitOptions, { head }: Network, rowOf: (window: Window) => number) {
+  const grid = { ...head, classes: new Map(options.classes.map((label, c) => [label, c])) };
+  return options.syllabus.pools.map(({ kind, size, lessons }): Group => {
+    const examples = lessons.map((lesson) => ({
+      row: rowOf(lesson.window),
+      views: lesson.views?.map(rowOf),
+      ...targetsOf(lesson, grid, options.taught.get(lesson), recipe),
+    }));
+    return { kind, size, examples };
+  });
 }
 
 export async function fit(model: Model, options: FitOptions): Promise<ModelRecord> {
-  const { folder, classes, syllabus, taught, start, engine, signal, progress = SILENT } = options;
-  const { recipe, embedding, windowSeconds } = model;
-  const checkpointPath = join(folder, 'checkpoint.parquet');
-  const resume = await readCheckpoint(checkpointPath);
-  const reader = await openEmbedding(embedding, syllabus.windows);
-  const sizes = { inputFrames: reader.frames, width: reader.width, classes: classes.length, windowSeconds };
-  const shape = { ...headSchema.strip().parse(recipe), ...sizes };
+  const { folder, classes, syllabus, first, engine, signal, progress = SILENT } = options;
+  const { recipe, embedding, windowSeconds, atInput } = model;
+  const placement = placementOf(model, options);
+  const resume = await readCheckpoint(folder);
+  const reader = await openEmbedding(model.cached, syllabus.windows);
   const programs: { busySeconds: number; close(): Promise<void> }[] = [];
-  const task = progress.start(`${start ? 'self-train' : 'train'} ${model.name}`, recipe.maxSteps, 'steps');
+  const verb = first ? (distills(recipe) ? 'distil' : 'self-train') : 'train';
+  const task = progress.start(`${verb} ${model.name}`, recipe.maxSteps, 'steps');
+  const withResumed = (energy: Energy) => addEnergy(resume ? [resume.energy, energy] : [energy]);
+  const backboneOf = (from?: StoredModel) =>
+    openBackbone(model, { ...reader, seconds: windowSeconds }, { ...options, tuned: from && tunedEncoderOf(from) });
 
   const work = async (spentSoFar: () => Energy) => {
-    const unscaled = new Network(shape);
+    const backbone = await backboneOf(distills(recipe) ? undefined : first);
+    const sizes = { inputFrames: (backbone ?? reader).frames, width: embedding.width, classes: classes.length };
+    const shape = { ...headSchema.strip().parse(recipe), ...sizes, windowSeconds, ...(atInput && { atInput }) };
+    const unscaled = new Network(shape, undefined, backbone);
     const features = await featuresFor(unscaled, cachedFeatures(reader, syllabus.windows), engine);
     const rows = new Map(syllabus.windows.map((window, row) => [window, row]));
     const rowOf = (window: Window) => rows.get(window) as number;
-    const grid = { ...unscaled.head, classes: new Map(classes.map((label, c) => [label, c])) };
-    const groups = syllabus.pools.map(({ kind, size, lessons }): Group => {
-      const examples = lessons.map((lesson) => ({
-        row: rowOf(lesson.window),
-        views: lesson.views?.map(rowOf),
-        ...targetsOf(lesson, grid, taught.get(lesson), recipe),
-      }));
-      return { kind, size, examples };
-    });
+    const groups = groupsOf(model, options, unscaled, rowOf);
     const trainingRows = groups.flatMap(({ examples }) => examples.map(({ row }) => row));
-    const scaling = start
-      ? start.head.scaling
+    const scaling = first
+      ? (await readHead(first.folder)).scaling
       : recipe.standardize
-        ? estimateScaling(unscaled, features, trainingRows)
+        ? await estimateScaling(unscaled, features, trainingRows, placement)
         : undefined;
-    const network = new Network(shape, scaling);
+    const network = new Network(shape, scaling, backbone);
     const batches = batchesOf(groups, features, network, recipe);
-    const stepper = await compileStep(network, batches, recipe, engine);
+    const stepper = await compileStep(network, batches, recipe, placement);
     programs.push(stepper);
-    const predictor = await compilePredictor(network, engine);
+    const predictor = await compilePredictor(network, placement);
     programs.push(predictor);
 
+    const start =
+      first && (await startOf(first, recipe, async () => new Network(shape, scaling, await backboneOf(first))));
     const objective = objectiveOf(model, syllabus, classes);
     const checkedRows = syllabus.checked.flatMap(({ windows }) => windows.map(rowOf));
+    const done = resume?.epochs.at(-1)?.step ?? 0;
+    const forecast = forecaster(model.name, recipe.maxSteps - done + (model.laterSteps ?? 0), progress);
     let savedAt = performance.now();
-    if (resume) task.advance(resume.epochs[resume.epochs.length - 1].step);
-    const trained = await train({
+    if (resume) task.advance(done);
+    const { best, ...trained } = await train({
       network,
       settings: recipe,
       batches,
       stepper,
       resume,
-      weights: start?.head.weights,
+      ...start,
       signal,
       validate: async (weights) =>
         objective(
           stitchPassages(syllabus.checked, await predictor.predict(weights, features, checkedRows), network.head),
         ),
-      onStep: () => task.advance(),
-      async onEpoch({ state, best, epochs }) {
-        task.advance(0, `validation ${epochs[epochs.length - 1].objective.toFixed(3)}`);
+      onStep() {
+        task.advance();
+        forecast();
+      },
+      async onEpoch(checkpoint) {
+        task.advance(0, `validation ${checkpoint.epochs.at(-1)?.objective.toFixed(3)}`);
         if (performance.now() - savedAt < SAVE_SECONDS * 1000) return;
-        await writeVectors(checkpointPath, { ...state, best }, { epochs, energy: withResumed(spentSoFar()) });
+        await writeCheckpoint(folder, { ...checkpoint, energy: withResumed(spentSoFar()) });
         savedAt = performance.now();
       },
     });
-    return { network, ...trained };
+    const own = { ...trained, bestStep: best.step };
+    return { network, backbone, ...(first ? joinRounds(first.record, own, start?.weights) : own) };
   };
-  const withResumed = (energy: Energy) => addEnergy(resume ? [resume.energy, energy] : [energy]);
 
   try {
     const busySeconds = () => programs.reduce((sum, program) => sum + program.busySeconds, 0);
-    const { result, energy } = await metered(work, { busySeconds });
-    const { network } = result;
-    const { weights, epochs, bestStep, stepSeconds } = joinRounds(start, result);
+    const { result, energy } = await metered(work, { device: placement.device, busySeconds });
+    const { network, backbone, weights, average, ...outcome } = result;
+    const { shape, parameters, head, scaling } = network;
+    const tuned = await backbone?.save(encoderFile(folder), network.encoderParts(weights));
     const training: Cost = { id: model.key, stage: 'training', work: model.name, energy: withResumed(energy) };
-    const { parameters, head, scaling } = network;
-    const outcome = { parameters, macs: head.macs, epochs, bestStep, stepSeconds };
-    const record = { classes, embedding, recipe, shape, ...outcome, costs: [...options.costs, training] };
-    await writeModel(folder, { shape, weights, scaling }, record);
-    await rm(checkpointPath, { force: true });
+    const described = { classes, embedding, tuned: tuned?.identity, recipe, shape, parameters, macs: head.macs };
+    const record = { ...described, ...outcome, costs: [...options.costs, training] };
+    await writeModel(folder, { shape, weights: weights.subarray(0, network.headParameters), scaling, average }, record);
+    await removeCheckpoint(folder);
     return record;
   } finally {
     task.finish();

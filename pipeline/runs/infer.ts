@@ -1,16 +1,17 @@
 /** Runs trained heads on cached windows, and joins the windows' scores into clips'. */
 import type { ClipScores } from '../../data/scores.ts';
 import { type Recording, validSeconds, type Window } from '../../data/windows.ts';
-import type { EngineName } from '../../engine/program.ts';
 import { stitch } from '../../ensembles/stitch.ts';
 import { type Features, featuresFor } from '../../heads/features.ts';
 import type { Head } from '../../heads/head.ts';
 import { Network } from '../../heads/network.ts';
 import { compilePredictor, type Predictor, type WindowScores } from '../../heads/predict.ts';
+import type { ComputeOptions } from '../context.ts';
 import { type EmbeddingReader, openEmbedding } from '../embeddings/read.ts';
-import type { Embedding } from '../embeddings/settings.ts';
 import { type Energy, metered } from '../energy/index.ts';
-import type { TrainedHead } from './trained.ts';
+import { openBackbone, placementOf } from './backbone.ts';
+import type { Model } from './plan.ts';
+import { readHead, type StoredModel, tunedEncoderOf } from './trained.ts';
 
 /** Windows whose scores are stitched into one clip's. */
 export interface Passage extends Pick<Recording, 'name' | 'durationSeconds'> {
@@ -43,23 +44,27 @@ export function stitchPassages(passages: Passage[], scores: WindowScores[], { fr
 
 /** A head takes windows of any length, as long as all are the same. */
 export async function scorePassages(
-  { shape, weights, scaling }: TrainedHead,
-  embedding: Embedding,
+  model: Model,
+  stored: StoredModel,
   passages: Passage[],
-  engine?: EngineName,
+  options: ComputeOptions,
 ): Promise<{ result: ClipScores[]; energy: Energy }> {
+  const { shape, weights, scaling } = await readHead(stored.folder);
   const windows = passages.flatMap((passage) => passage.windows);
-  const reader = await openEmbedding(embedding, windows);
-  const windowSeconds = windows[0]?.lengthSeconds ?? shape.windowSeconds;
-  const network = new Network({ ...shape, windowSeconds, inputFrames: reader.frames }, scaling);
+  const reader = await openEmbedding(model.cached, windows);
+  const seconds = windows[0]?.lengthSeconds ?? shape.windowSeconds;
+  const placement = placementOf(model, options);
   let predictor: Predictor | undefined;
   const work = async () => {
-    predictor = await compilePredictor(network, engine);
-    const features = await featuresFor(network, cachedFeatures(reader, windows), engine);
+    const backbone = await openBackbone(model, { ...reader, seconds }, { ...options, tuned: tunedEncoderOf(stored) });
+    const sizes = { windowSeconds: seconds, inputFrames: backbone?.frames ?? reader.frames };
+    const network = new Network({ ...shape, ...sizes }, scaling, backbone && { ...backbone, weights: {} });
+    predictor = await compilePredictor(network, placement);
+    const features = await featuresFor(network, cachedFeatures(reader, windows), options.engine);
     return stitchPassages(passages, await predictor.predict(weights, features, [...windows.keys()]), network.head);
   };
   try {
-    return await metered(work, { busySeconds: () => predictor?.busySeconds ?? 0 });
+    return await metered(work, { device: placement.device, busySeconds: () => predictor?.busySeconds ?? 0 });
   } finally {
     reader.close();
     await predictor?.close();

@@ -8,6 +8,7 @@ import { suggest } from '../project/issues.ts';
 import type { EnsembleSettings, Finishing } from '../project/schema.ts';
 import { baseName } from '../project/sweep.ts';
 import type { Material } from './material.ts';
+import type { Reading } from './reading.ts';
 import type { Recipe } from './recipes.ts';
 
 interface Planned {
@@ -17,15 +18,16 @@ interface Planned {
   finishing: Finishing;
 }
 
-export interface Model extends Planned {
+export interface Model extends Planned, Reading {
   kind: 'model';
-  embedding: Embedding;
   recipe: Recipe;
   windowSeconds: number;
   material: Material;
   teacher?: System;
-  /** For a round of self-training: the model that it starts from, which is also its teacher. */
+  /** For a second round: the first, which self-training starts from and distillation learns from. */
   continues?: Model;
+  /** For a first round: the steps of the second. */
+  laterSteps?: number;
 }
 
 export interface Ensemble extends Planned, Pick<EnsembleSettings, 'choose'> {

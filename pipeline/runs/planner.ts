@@ -13,10 +13,14 @@ import type { Finishing } from '../project/schema.ts';
 import { variantName } from '../project/sweep.ts';
 import { fingerprint, type Material, materialOf, type Pool } from './material.ts';
 import { type Ensemble, type Model, modelsOf, type System, validationClips } from './plan.ts';
-import { type DataSize, RECIPES, type Recipe, secondRound } from './recipes.ts';
+import { readingOf } from './reading.ts';
+import { type DataSize, fittingDecay, RECIPES, type Recipe, secondRound, withParts } from './recipes.ts';
 
 /** The shortest chunk, as a share of the window. */
 const SHORTEST = 1 / 20;
+
+/** While an encoder learns, a shard holds about this many windows, which bounds its memory. */
+const TUNING_ROWS = 3;
 
 type Printed = Material & { fingerprint: string };
 
@@ -72,7 +76,7 @@ export function planner(
   }
 
   function keyedModel(model: Omit<Model, 'key'> & { material: Printed }): Model {
-    const { recipe, embedding, windowSeconds, material, teacher, continues } = model;
+    const { recipe, embedding, windowSeconds, material, teacher, continues, tuning, cached, atInput } = model;
     const inputs = [
       embedding.key,
       windowSeconds,
@@ -81,6 +85,7 @@ export function planner(
       dataset.classes,
       teacher?.key,
       continues?.key,
+      ...(atInput || tuning ? [atInput, tuning, cached.key] : []),
     ];
     return { ...model, key: keyOf([TRAINING_VERSION, recipe, inputs]) };
   }
@@ -116,52 +121,78 @@ export function planner(
     if (share === 0 || model.teacher || model.recipe.method !== 'supervised') return model;
     const material = materialFor(model.recipe, true);
     if (material.pools.every(({ kind }) => kind !== 'unlabeled')) return model;
-    return keyedModel({
-      ...model,
-      material,
-      recipe: secondRound(model.recipe, share),
-      teacher: model,
-      continues: model,
-    });
+    const recipe = secondRound(model.recipe, share);
+    const first = { ...model, laterSteps: recipe.maxSteps };
+    return keyedModel({ ...model, material, recipe, teacher: first, continues: first });
+  }
+
+  /** A mean teacher, and then a new student that learns from it alone, on the same schedule. */
+  function distilled(model: Omit<Model, 'key'> & { material: Printed }, distill: Recipe['distill'] = 'soft'): Model {
+    const { recipe } = model;
+    const first = keyedModel({ ...model, recipe: { ...recipe, method: 'mean-teacher' }, laterSteps: recipe.maxSteps });
+    return keyedModel({ ...model, recipe: { ...recipe, distill }, teacher: undefined, continues: first });
   }
 
   function planModel(name: string): System[] {
     const { embedding: source, teacher: taughtBy, resolution, postprocess, tune, ...rest } = project.models[name];
-    const { recipe: recipeName = 'quick', seeds = 1, ...given } = rest;
-    const embedding = embeddings.get(source) as Embedding;
-    const longest = embedding.windowSeconds;
+    const { recipe: recipeName = 'quick', seeds = 1, sedLayer, atLayer, finetune, ...given } = rest;
+    const named = embeddings.get(source) as Embedding;
+    const longest = named.windowSeconds;
     const windowSeconds = resolution ?? longest;
     if (windowSeconds > longest || windowSeconds < SHORTEST * longest)
       throw new SettingError(['resolution'], `choose from ${SHORTEST * longest} to ${longest} seconds.`);
-    checkMix(given.mix ?? 1, embedding);
+    checkMix(given.mix ?? 1, named);
     const teacher = taughtBy ? planTeacher(taughtBy, windowSeconds) : undefined;
 
     const definition = RECIPES[recipeName];
-    const defaults = definition.settings({ head: given.head ?? 'bigru', teacher: taughtBy });
+    const defaults = definition.settings({ head: given.head ?? definition.head, teacher: taughtBy });
     // Frames shrink with the window when the audio is slowed down.
     const frameSeconds = defaults.frameSeconds * (longest / WINDOW_SECONDS);
     const settings = { ...defaults, frameSeconds, ...given, batch: { ...defaults.batch, ...given.batch } };
     const material = materialFor(settings, settings.method !== 'supervised' || teacher !== undefined);
-    // Without weak labels nothing teaches a weighted mean what a clip's score should be.
-    if (material.pools.every(({ kind }) => kind !== 'weak')) settings.pooling = given.pooling ?? 'max';
+    // Without weak labels nothing teaches a weighted mean, or an AT adapter, what a clip's score should be.
+    const hasTags = material.pools.some(({ kind }) => kind === 'weak');
+    if (!hasTags) settings.pooling = given.pooling ?? 'max';
+    if (!hasTags && typeof atLayer === 'number')
+      throw new SettingError(
+        ['atLayer'],
+        'the AT adapter learns from weak labels, and there are none. Remove atLayer.',
+      );
+    const reading = readingOf(named, { head: settings.head, sedLayer, atLayer: hasTags ? atLayer : 'none', finetune });
+    const batchRows = material.pools.reduce((sum, { size }) => sum + size, 0);
+    if (reading.tuning) settings.shards = given.shards ?? Math.ceil(batchRows / TUNING_ROWS);
     const schedule = definition.schedule(
       sizeOf(material, windowSeconds, settings.variants, teacher !== undefined),
       settings,
     );
     const common = {
       kind: 'model' as const,
-      embedding,
+      ...reading,
       windowSeconds,
       material,
       teacher,
       finishing: { postprocess, tune },
     };
 
+    // The first round is the same whatever follows it.
+    const shared = withParts(
+      { ...settings, ...schedule, selfTrain: 0 },
+      {
+        adapters: settings.head === 'adapters',
+        atAdapter: reading.atInput !== undefined,
+        encoder: reading.tuning !== undefined,
+        spectrogram: finetune === 'all',
+      },
+    );
+    if (recipeName === 'passt-sed' || shared.method === 'sdmt')
+      shared.averageDecay = given.averageDecay ?? fittingDecay(shared);
+
     return Array.from({ length: seeds }, (_, i) => {
-      // The first round is the same whatever follows it.
-      const recipe: Recipe = { ...settings, ...schedule, seed: settings.seed + i, selfTrain: 0 };
-      const own = variantName(name, seeds > 1 ? [`seed=${recipe.seed}`] : []);
-      return withSelfTraining(keyedModel({ ...common, name: own, recipe }), settings.selfTrain);
+      const recipe = { ...shared, seed: shared.seed + i };
+      const model = { ...common, name: variantName(name, seeds > 1 ? [`seed=${recipe.seed}`] : []), recipe };
+      return recipe.method === 'sdmt'
+        ? distilled(model, given.distill)
+        : withSelfTraining(keyedModel(model), settings.selfTrain);
     });
   }
 

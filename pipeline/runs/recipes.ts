@@ -14,6 +14,7 @@ export interface DataSize {
 }
 
 interface RecipeDefinition {
+  head: Recipe['head'];
   settings(model: Pick<ModelSettings, 'teacher'> & Pick<Recipe, 'head'>): Omit<Recipe, keyof Schedule>;
   /** Each of the three that the user gave stays, and the others follow it. */
   schedule(size: DataSize, given: Partial<Schedule> & Pick<Recipe, 'maxEpochs' | 'head'>): Schedule;
@@ -21,19 +22,20 @@ interface RecipeDefinition {
 
 /** PEPE, section 3.2. */
 const paper: RecipeDefinition = {
+  head: 'bigru',
   settings: ({ head, teacher }) => ({
     head,
     mix: 1,
-    projection: head === 'bigru' ? 128 : 256,
+    projection: head === 'linear' ? 256 : 128,
     activation: 'none',
     hidden: 128,
     layers: 2,
     frameSeconds: 0.064,
     upsample: 'before',
     pooling: 'attention',
-    method: teacher ? 'supervised' : head === 'bigru' ? 'mean-teacher' : 'uda',
+    method: teacher ? 'supervised' : head === 'linear' ? 'uda' : 'mean-teacher',
     seed: 0,
-    shards: head === 'bigru' ? 2 : 1,
+    shards: head === 'linear' ? 1 : 2,
     dropout: 0,
     startLogit: 0,
     standardize: false,
@@ -70,6 +72,7 @@ const SHORTEST_EPOCH = 60;
 
 /** One short cycle on standardised inputs, whose length grows more slowly than the data. */
 const quick: RecipeDefinition = {
+  head: 'bigru',
   settings: (model) => ({
     ...paper.settings(model),
     layers: 1,
@@ -85,7 +88,7 @@ const quick: RecipeDefinition = {
     maxEpochs: 4,
     augment: 'embedding',
     batch: { strong: 12, weak: 12, unlabeled: 12 },
-    objective: model.head === 'bigru' ? 'psds1' : 'psds2',
+    objective: model.head === 'linear' ? 'psds2' : 'psds1',
     weakHoldOut: 0,
     tagTeacher: true,
     sharpen: 2,
@@ -98,7 +101,57 @@ const quick: RecipeDefinition = {
   },
 };
 
-export const RECIPES = { quick, paper };
+/** PaSST-SED, sections 2 and 3.3. */
+const passtSed: RecipeDefinition = {
+  head: 'adapters',
+  settings: (model) => ({
+    ...paper.settings(model),
+    hidden: model.head === 'adapters' ? 768 : 128,
+    pooling: 'linear-softmax',
+    method: 'sdmt',
+    standardize: true,
+    learningRate: 1e-4,
+    weightDecay: 0.01,
+    decay: 'exponential',
+    maxEpochs: 20,
+    patience: 20,
+    weakWeight: 0.5,
+    consistency: 'mse',
+    consistencyWeight: 2,
+    batch: { strong: 4, weak: 4, unlabeled: 4 },
+    objective: model.head === 'linear' ? 'psds2' : 'psds1',
+    weakHoldOut: 0,
+  }),
+  schedule: (size, given) => paper.schedule(size, { ...given, warmupSteps: given.warmupSteps ?? 0 }),
+};
+
+export const RECIPES = { quick, paper, 'passt-sed': passtSed };
+
+/** What a model has beyond a head on a frozen encoder. */
+export interface Parts {
+  adapters: boolean;
+  atAdapter: boolean;
+  encoder: boolean;
+  spectrogram: boolean;
+}
+
+/** The settings of those parts, with PaSST-SED's values by default. The settings of parts that it lacks are dropped. */
+export function withParts(recipe: Recipe, has: Parts): Recipe {
+  const { ratio = 10, atWeight = 2, atConsistency = 1, clipTeacher = 'fusion', ...others } = recipe;
+  const { encoderLearningRate = recipe.learningRate / 20, frequencyMask = 48 / 128, distill: _, ...plain } = others;
+  return {
+    ...plain,
+    ...(has.adapters && { ratio }),
+    ...(has.atAdapter && { atWeight, atConsistency, clipTeacher }),
+    ...(has.encoder && { encoderLearningRate }),
+    ...(has.spectrogram && { frequencyMask }),
+  };
+}
+
+/** A teacher that averages over more than a fifth of the run would still hold the untrained weights. */
+export function fittingDecay({ averageDecay, maxSteps }: Recipe): number {
+  return Math.max(0, Math.min(averageDecay, 1 - 5 / maxSteps));
+}
 
 /** The settings of a round of self-training that is `share` as long as the first. */
 export function secondRound(first: Recipe, share: number): Recipe {

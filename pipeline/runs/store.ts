@@ -53,15 +53,29 @@ const VECTORS = {
 
 export type Vectors = Record<string, Float32Array>;
 
+/** A long vector takes several rows, since the Parquet library copies a row many times over. */
+const ROW_VALUES = 2 ** 22;
+
 /** Named float32 vectors, such as weights, with any JSON beside them. */
 export async function writeVectors(path: string, vectors: Partial<Vectors>, metadata?: unknown): Promise<void> {
-  const rows = Object.entries(vectors).flatMap(([name, values]) => (values ? [{ name, values: bytesOf(values) }] : []));
+  const rows = Object.entries(vectors).flatMap(([name, all = new Float32Array()]) =>
+    Array.from({ length: Math.ceil(all.length / ROW_VALUES) }, (_, i) => ({
+      name,
+      values: bytesOf(all.subarray(i * ROW_VALUES, (i + 1) * ROW_VALUES)),
+    })),
+  );
   await writeParquet(path, { format: VECTORS, rows, metadata });
 }
 
 export async function readVectors<Metadata>(path: string): Promise<{ vectors: Vectors; metadata: Metadata }> {
   const file = await openParquet<typeof VECTORS.columns, Metadata>(path, VECTORS);
+  const rows = new Map<string, Uint8Array[]>();
+  for await (const { name, values } of file.rows()) rows.set(name, [...(rows.get(name) ?? []), values]);
   const vectors: Vectors = {};
-  for await (const { name, values } of file.rows()) vectors[name] = new Float32Array(values.buffer);
+  for (const [name, parts] of rows) {
+    const bytes = new Uint8Array(parts.reduce((sum, { length }) => sum + length, 0));
+    for (let at = 0, part = parts.shift(); part; at += part.length, part = parts.shift()) bytes.set(part, at);
+    vectors[name] = new Float32Array(bytes.buffer);
+  }
   return { vectors, metadata: file.metadata };
 }

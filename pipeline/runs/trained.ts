@@ -1,4 +1,5 @@
 /** A trained model as it is stored: `model.json` and `weights.parquet` in its folder. */
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { HeadShape } from '../../heads/head.ts';
 import type { Scaling } from '../../heads/network.ts';
@@ -10,9 +11,13 @@ import { readRecord, readVectors, writeRecord, writeVectors } from './store.ts';
 
 export interface ModelRecord {
   classes: string[];
+  /** What the head reads. With `tuned`, the encoder's weights are no longer the ones that this names. */
   embedding: Embedding;
+  /** The identity of the fine-tuned encoder in the folder. */
+  tuned?: string;
   recipe: Recipe;
   shape: HeadShape;
+  /** Those that learned. */
   parameters: number;
   /** In the head, for one window. */
   macs: number;
@@ -25,10 +30,27 @@ export interface ModelRecord {
   costs: Cost[];
 }
 
+/** A model that has been trained. */
+export interface StoredModel {
+  folder: string;
+  record: ModelRecord;
+}
+
 export interface TrainedHead {
   shape: HeadShape;
   weights: Float32Array;
   scaling?: Scaling;
+}
+
+export interface TunedEncoder {
+  path: string;
+  identity: string;
+}
+
+export const encoderFile = (folder: string) => join(folder, 'encoder.safetensors');
+
+export function tunedEncoderOf({ folder, record: { tuned } }: StoredModel): TunedEncoder | undefined {
+  return tuned ? { path: encoderFile(folder), identity: tuned } : undefined;
 }
 
 export function readModelRecord(folder: string): ModelRecord | undefined {
@@ -41,12 +63,19 @@ export async function readHead(folder: string): Promise<TrainedHead> {
   return { shape, weights, scaling: mean && { mean, scale } };
 }
 
+/** The mean teacher's weights, the encoder's included; none if training kept no average. */
+export async function readAverage(folder: string): Promise<Float32Array | undefined> {
+  const path = join(folder, 'average.parquet');
+  return existsSync(path) ? (await readVectors(path)).vectors.average : undefined;
+}
+
 /** The record goes last: once it is there, the model is whole. */
 export async function writeModel(
   folder: string,
-  { shape, weights, scaling }: TrainedHead,
+  { shape, weights, scaling, average }: TrainedHead & { average?: Float32Array },
   record: ModelRecord,
 ): Promise<void> {
   await writeVectors(join(folder, 'weights.parquet'), { weights, ...scaling }, shape);
+  if (average) await writeVectors(join(folder, 'average.parquet'), { average });
   await writeRecord(join(folder, 'model.json'), record);
 }

@@ -1,0 +1,59 @@
+/** A model's encoder, for fine-tuning it or for scoring with what it has learned. */
+import { DamagedFileError } from '../../data/cache/parquet.ts';
+import { UserError } from '../../data/errors.ts';
+import { type LoadedModel, loadModel } from '../../extractors/load.ts';
+import { tunable } from '../../extractors/tunable.ts';
+import { writeTuned } from '../../extractors/tuned.ts';
+import type { Backbone } from '../../heads/backbone.ts';
+import type { Placement } from '../../heads/network.ts';
+import type { ComputeOptions } from '../context.ts';
+import type { EmbeddingReader } from '../embeddings/read.ts';
+import { downloadOptions } from '../embeddings/resolve.ts';
+import type { EncodedEmbedding } from '../embeddings/settings.ts';
+import type { Model } from './plan.ts';
+import type { TunedEncoder } from './trained.ts';
+
+export interface OpenBackbone extends Backbone {
+  /** The frames that it gives the head. */
+  frames: number;
+  /** Stores the encoder with these weights in place of its own. */
+  save(path: string, changed: Record<string, Float32Array>): Promise<TunedEncoder>;
+}
+
+/** A head runs on the CPU. So does fine-tuning, unless a device is named. */
+export function placementOf({ tuning }: Model, { engine, device }: ComputeOptions): Placement {
+  return { engine, device: tuning && device !== 'auto' ? device : undefined };
+}
+
+async function loadOriginal({ name, encoder, settings }: EncodedEmbedding, options: ComputeOptions) {
+  const loaded = await loadModel(settings, downloadOptions(options));
+  if (loaded.info.identity === encoder.identity) return loaded;
+  throw new UserError(`The weights of ${settings.encoder} are not those that ${name} was made with. Restore them.`);
+}
+
+async function loadTuned(encoder: string, { path, identity }: TunedEncoder): Promise<LoadedModel> {
+  const loaded = await loadModel({ encoder, weights: path }).catch((error) => {
+    if (!(error instanceof UserError)) throw error;
+  });
+  if (loaded?.info.identity === identity) return loaded;
+  throw new DamagedFileError(path, 'it is not the encoder that was trained');
+}
+
+/** For windows of `seconds`, whose rows the reader gives. With `tuned`, it starts from those weights. */
+export async function openBackbone(
+  { cached, tuning }: Model,
+  windows: Pick<EmbeddingReader, 'frames' | 'width'> & { seconds: number },
+  options: ComputeOptions & { tuned?: TunedEncoder },
+): Promise<OpenBackbone | undefined> {
+  if (!tuning || cached.kind !== 'encoded') return undefined;
+  const { encoder, layer, frames, slowdown } = cached.settings;
+  const loaded = await (options.tuned ? loadTuned(encoder, options.tuned) : loadOriginal(cached, options));
+  return {
+    ...tunable(loaded.model, { ...tuning, source: { layer, frames }, windowSeconds: windows.seconds * slowdown }),
+    row: [windows.frames, windows.width],
+    async save(path, changed) {
+      await writeTuned(path, loaded, changed);
+      return { path, identity: (await loadModel({ encoder, weights: path })).info.identity };
+    },
+  };
+}

@@ -1,0 +1,91 @@
+/** What a model reads of its embedding's encoder: the adapters' layers, and where fine-tuning starts. */
+import type { Tap } from '../../extractors/encoder.ts';
+import type { HeadShape } from '../../heads/head.ts';
+import { retapped, stackedEmbedding } from '../embeddings/keyed.ts';
+import type { Embedding, EncodedEmbedding } from '../embeddings/settings.ts';
+import { SettingError } from '../project/issues.ts';
+import type { ModelSettings } from '../project/schema.ts';
+
+export interface Tuning {
+  /** The layers that the head reads, in its order. */
+  taps: Tap[];
+  /** How many blocks, from the first, stay as they are. */
+  frozenBlocks: number;
+}
+
+export interface Reading extends Pick<HeadShape, 'atInput'> {
+  /** What the head reads. */
+  embedding: Embedding;
+  /** What the cache has to hold: the same or, for fine-tuning, the stage below the weights that learn. */
+  cached: Embedding;
+  tuning?: Tuning;
+}
+
+type Choice = Pick<ModelSettings, 'head' | 'sedLayer' | 'atLayer' | 'finetune'>;
+
+/** PaSST-SED's best layer for timing is the tenth of twelve. */
+const SED_DEPTH = 10 / 12;
+
+function adaptersOn(embedding: Embedding, { sedLayer, atLayer }: Choice): Omit<Reading, 'cached'> {
+  const shared = atLayer === 'none' ? undefined : 'shared';
+  const given = Object.entries({ sedLayer, atLayer }).filter(([, layer]) => typeof layer === 'number');
+  const layers = embedding.kind === 'encoded' ? embedding.encoder.layers : 0;
+  for (const [setting, layer] of given) {
+    if (layers === 0)
+      throw new SettingError([setting], `${embedding.name} has no layers. Name an embedding that has an encoder.`);
+    if (Number(layer) > layers) throw new SettingError([setting], `choose a layer from 1 to ${layers}.`);
+  }
+  if (embedding.kind !== 'encoded') return { embedding, atInput: shared };
+
+  const { layer: top, frames: asked } = embedding.settings;
+  // The adapters average over frequency.
+  const frames = asked === 'native' ? embedding.encoder.columns : asked;
+  const at = (layer: number) =>
+    layer === top && frames === asked ? embedding : retapped(embedding, { layer, frames });
+  const [sed, tags] = [sedLayer ?? Math.round(SED_DEPTH * top), atLayer ?? top];
+  if (tags === 'none' || tags === sed) return { embedding: at(sed), atInput: shared };
+  const name = `${embedding.name} (layers ${sed} and ${tags})`;
+  return { embedding: stackedEmbedding(name, [at(sed), at(tags)]), atInput: 'own' };
+}
+
+/** The layers that make up an embedding, if they come from one pass of an encoder that can learn. */
+function tunableLayers(embedding: Embedding): EncodedEmbedding[] {
+  const members = embedding.kind === 'stack' ? embedding.members : [embedding];
+  const layers = members.filter((member) => member.kind === 'encoded');
+  const refuse = (why: string) => new SettingError(['finetune'], why);
+  const passes = new Set(layers.map((one) => retapped(one, { layer: 1, frames: one.settings.frames }).key));
+  if (layers.length < members.length || passes.size > 1 || layers[0].frames !== embedding.frames)
+    throw refuse(
+      `${embedding.name} is not made of one encoder's layers. Use an embedding whose members differ only in layer.`,
+    );
+  const [{ encoder, settings }] = layers;
+  if (!encoder.stages)
+    throw refuse(`${embedding.name} has no weights that pepe can train. Choose a built-in transformer.`);
+  if (settings.precision !== 'float32') throw refuse(`needs float32. Remove the precision of ${layers[0].name}.`);
+  return layers;
+}
+
+export function readingOf(named: Embedding, choice: Choice): Reading {
+  const { head, finetune = 'none' } = choice;
+  const layerSetting = (['sedLayer', 'atLayer'] as const).find((name) => typeof choice[name] === 'number');
+  if (head !== 'adapters' && layerSetting)
+    throw new SettingError([layerSetting], 'goes with head: adapters. Other heads read the layer of their embedding.');
+  const reading = head === 'adapters' ? adaptersOn(named, choice) : { embedding: named };
+  if (finetune === 'none' || finetune === 0) return { ...reading, cached: reading.embedding };
+
+  const layers = tunableLayers(reading.embedding);
+  const taps = layers.map(({ settings: { layer, frames } }) => ({ layer, frames }));
+  const depths = taps.map(({ layer }) => layer);
+  const frozenBlocks = finetune === 'all' ? 0 : Math.max(...depths) - finetune;
+  if (frozenBlocks < 0)
+    throw new SettingError(
+      ['finetune'],
+      `the head reads nothing above block ${Math.max(...depths)}. Set at most that, or all.`,
+    );
+  const start: Tap =
+    finetune === 'all'
+      ? { layer: 0, frames: 'spectrogram' }
+      : { layer: Math.min(frozenBlocks, ...depths), frames: 'tokens' };
+  const cached = retapped(named.kind === 'encoded' ? named : layers[0], start);
+  return { ...reading, cached, tuning: { taps, frozenBlocks } };
+}

@@ -1,6 +1,7 @@
-/** A mean-teacher batch of PEPE's size from seeded noise, for timing a step and for checking it against PyTorch. */
+/** A mean-teacher batch of a paper's size from seeded noise, for timing a step and for checking it against PyTorch. */
 import { toHalf } from '../data/half.ts';
 import { Random } from '../data/random.ts';
+import type { Backbone } from '../heads/backbone.ts';
 import { batchesOf, type Group } from '../heads/batches.ts';
 import { featuresFor } from '../heads/features.ts';
 import type { HeadShape } from '../heads/head.ts';
@@ -8,42 +9,55 @@ import { Network } from '../heads/network.ts';
 import { startAt } from '../heads/optimizer.ts';
 import { compilePredictor } from '../heads/predict.ts';
 import { compileStep } from '../heads/step.ts';
-import { RECIPES, type Recipe } from '../pipeline/runs/recipes.ts';
+import { RECIPES, type Recipe, withParts } from '../pipeline/runs/recipes.ts';
 
-const SIZES = { strong: 12, weak: 12, unlabeled: 24 };
+/** The linear head's strong labels have the BiGRU's frames. */
 const LABEL_FRAMES = 156;
 
+export type SyntheticTask = Awaited<ReturnType<typeof syntheticTask>>;
+
+/** PEPE's recipe, or for the adapters PaSST-SED's, with `more` in place of its settings. */
 export async function syntheticTask(
-  sizes: Pick<HeadShape, 'head' | 'inputFrames' | 'width' | 'classes'>,
+  sizes: Pick<HeadShape, 'head' | 'inputFrames' | 'width' | 'classes'> & Partial<HeadShape>,
   more: Partial<Recipe> = {},
+  backbone?: Backbone,
 ) {
-  const { head, inputFrames, width, classes } = sizes;
-  const schedule = { warmupSteps: 1, epochSteps: 10, maxSteps: 10 };
-  const settings: Recipe = { ...RECIPES.paper.settings({ head }), method: 'mean-teacher', ...schedule, ...more };
-  const network = new Network({ ...settings, ...sizes, windowSeconds: 10 });
+  const { head, classes } = sizes;
+  const adapters = head === 'adapters';
+  const schedule = { warmupSteps: adapters ? 0 : 1, epochSteps: 10, maxSteps: 10 };
+  const settings = withParts(
+    { ...RECIPES[adapters ? 'passt-sed' : 'paper'].settings({ head }), method: 'mean-teacher', ...schedule, ...more },
+    { adapters, atAdapter: adapters, encoder: Boolean(backbone), spectrogram: Boolean(more.frequencyMask) },
+  );
+  settings.distill = more.distill;
+  const network = new Network({ ...settings, windowSeconds: 10, ...sizes }, undefined, backbone);
+  const { batch } = settings;
+  const count = batch.strong + batch.weak + batch.unlabeled;
+  const labelFrames = head === 'linear' ? LABEL_FRAMES : network.head.frames;
   const random = new Random('synthetic');
   const draw = (length: number, value: () => number) => new Float32Array(length).map(value);
-  const size = inputFrames * width;
-  const x = toHalf(draw(48 * size, () => random.uniform(-2, 2)));
+  const [steps, width] = backbone?.row ?? [sizes.inputFrames, sizes.width];
+  const size = steps * width;
+  const x = toHalf(draw(count * size, () => random.uniform(-2, 2)));
   // Half of the classes are absent from a strong clip, so that its clip-level label is not all ones.
-  const strong = draw(SIZES.strong * LABEL_FRAMES * classes, () => Number(random.uniform() > 0.9)).map((on, i) =>
-    (Math.floor(i / (LABEL_FRAMES * classes)) + (i % classes)) % 2 ? on : 0,
+  const strong = draw(batch.strong * labelFrames * classes, () => Number(random.uniform() > 0.9)).map((on, i) =>
+    (Math.floor(i / (labelFrames * classes)) + (i % classes)) % 2 ? on : 0,
   );
-  const weak = draw(SIZES.weak * classes, () => Number(random.uniform() > 0.8));
+  const weak = draw(batch.weak * classes, () => Number(random.uniform() > 0.8));
 
   const frameTarget = (i: number) => (values: Float32Array) => {
-    const own = strong.subarray(i * LABEL_FRAMES * classes, (i + 1) * LABEL_FRAMES * classes);
+    const own = strong.subarray(i * labelFrames * classes, (i + 1) * labelFrames * classes);
     for (let at = 0; at < own.length; at++) if (own[at]) values[at % values.length] = 1;
   };
   const clipTarget = (i: number) => (values: Float32Array) => values.set(weak.subarray(i * classes, (i + 1) * classes));
   let row = 0;
-  const groups = Object.entries(SIZES).map(([kind, size]) => {
+  const groups = Object.entries(batch).map(([kind, size]) => {
     const targets = (i: number) =>
       kind === 'strong' ? { frames: frameTarget(i) } : kind === 'weak' ? { clip: clipTarget(i) } : {};
     return { kind, size, examples: Array.from({ length: size }, (_, i) => ({ row: row++, ...targets(i) })) } as Group;
   });
   const features = await featuresFor(network, {
-    validSeconds: Array(48).fill(10),
+    validSeconds: Array(count).fill(network.shape.windowSeconds),
     read: (row, into) => into.set(x.subarray(row * size, (row + 1) * size)),
   });
   return {
@@ -68,7 +82,7 @@ export function sample(values: Float32Array): number[] {
 }
 
 /** The first outputs and gradient, every step's loss, and the weights after the last step. */
-export async function outcomeOf({ network, settings, features, batches }: Awaited<ReturnType<typeof syntheticTask>>) {
+export async function outcomeOf({ network, settings, features, batches }: SyntheticTask) {
   const start = network.initialWeights(0);
   const predictor = await compilePredictor(network);
   const scores = await predictor.predict(start, features, [...features.validSeconds.keys()]);

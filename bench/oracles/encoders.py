@@ -148,6 +148,9 @@ def dasheng(toy):
     return {**parts, "beside": {"config": config}}, run
 
 
+TOY_PASST = {"embed_dim": 128, "depth": 2, "num_heads": 2, "mlp_ratio": 0.5, "num_classes": 7}
+
+
 def passt_classes():
     # The package imports timm only to download weights.
     stand_ins = dict.fromkeys(["timm", "timm.models", "timm.models.hub", "timm.models._hub"], mock.Mock())
@@ -162,7 +165,7 @@ def passt_classes():
 
 def passt(toy):
     PaSST, AugmentMelSTFT = passt_classes()
-    size = {"embed_dim": 128, "depth": 2, "num_heads": 2, "mlp_ratio": 0.5, "num_classes": 7} if toy else {}
+    size = TOY_PASST if toy else {}
     model, front_end = PaSST(stride=10, distilled=True, **size), AugmentMelSTFT(fmax_aug_range=2000).eval()
     state, recipe = randomise(model)
 

@@ -7,6 +7,7 @@ export * from '../ensembles/index.ts';
 export { ENCODER_NAMES } from '../extractors/index.ts';
 export * from '../metrics/index.ts';
 export { standardErrorProgress } from './cli/progress.ts';
+export { type SlurmJob, type Submission, type SubmitOptions, submit } from './cluster/submit.ts';
 export { type CompareOptions, type Comparison, compare, type Verdict } from './compare.ts';
 export type { CommonOptions, ComputeOptions, Progress, ProjectOptions, Task } from './context.ts';
 export { type CheckOptions, check } from './dataset/check.ts';

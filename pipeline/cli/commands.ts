@@ -11,6 +11,7 @@ import { reportCommand } from './report.ts';
 import { demoCommand, runCommand } from './run.ts';
 import { runsCommand } from './runs.ts';
 import { scoreCommand } from './score.ts';
+import { slurmTaskCommand } from './slurm.ts';
 import { tagCommand } from './tag.ts';
 
 /** Each adds one command. `pepe --help` lists them in this order. */
@@ -29,4 +30,5 @@ export const COMMANDS: ((program: Command) => void)[] = [
   exportCommand,
   importCommand,
   cacheCommand,
+  slurmTaskCommand,
 ];

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import type { DemoOptions } from '../demo/index.ts';
 import type { RunResult } from '../runs/results.ts';
-import type { RunOptions } from '../runs/run.ts';
 import { act, type Outcome, withCompute, withProject } from './command.ts';
+import { type SlurmFlags, submitIfAsked, withSlurm } from './slurm.ts';
 
 async function outcomeOf(result: RunResult[]): Promise<Outcome> {
   const [{ ledgerOf }, { formatLedger }] = await Promise.all([import('../runs/ledger.ts'), import('./results.ts')]);
@@ -14,7 +14,9 @@ export function runCommand(program: Command): void {
     .command('run')
     .description('extract, train, ensemble and score whatever is missing or out of date')
     .argument('[names...]', 'models and ensembles (default: all)');
-  act<RunOptions, [string[]]>(withCompute(withProject(command)), async (options, names) => {
+  act<SlurmFlags, [string[]]>(withSlurm(withCompute(withProject(command))), async (options, names) => {
+    const submitted = await submitIfAsked(command, { ...options, names });
+    if (submitted) return submitted;
     const { run } = await import('../runs/run.ts');
     return outcomeOf(await run({ ...options, names }));
   });

@@ -1,0 +1,81 @@
+/** One task of a submission, as a compute node runs it. */
+import { join } from 'node:path';
+import { UserError } from '../../data/errors.ts';
+import { THREADS } from '../../engine/pool.ts';
+import { type CommonOptions, type ComputeOptions, SILENT } from '../context.ts';
+import { type FailedRecording, fillCache, type Shard } from '../embeddings/fill.ts';
+import type { Project } from '../project/index.ts';
+import { Builder } from '../runs/builder.ts';
+import { leaveOut, plansOf } from '../runs/left-out.ts';
+import { embeddingNames, modelsOf } from '../runs/plan.ts';
+import { build } from '../runs/run.ts';
+import { listFolder, readRecord, writeRecord } from '../runs/store.ts';
+import { loadData, planWorkspace, type Workspace } from '../runs/workspace.ts';
+import { allSystems, needsOf, outstanding, planKey } from './waves.ts';
+
+export const PLAN_FILE = 'plan.json';
+
+/** `place` is in `allSystems`, since keys change when a recording fails in extraction. */
+export type Task = { name: string } & ({ shard: Shard } | { place: number });
+
+export interface Plan extends Pick<ComputeOptions, 'device' | 'engine'> {
+  /** The settings as they were submitted, so that the project file is free to change. */
+  project: Omit<Project, 'fault'>;
+  names: string[];
+  key: string;
+  tasks: Task[];
+}
+
+async function reopen({ project: settings, names, key }: Plan, options: CommonOptions): Promise<Workspace> {
+  const fault: Project['fault'] = (path, message) =>
+    new UserError(`${path.join('.')}: ${message}`, { file: settings.file });
+  const project = { ...settings, fault };
+  const { dataset, embeddings } = await loadData(project, options, embeddingNames(project, names));
+  for (const workspace of plansOf(planWorkspace(project, dataset, embeddings, names)))
+    if (planKey(workspace) === key) return workspace;
+  throw new UserError("The data, an encoder's weights or pepe changed after this job was submitted. Submit it again.");
+}
+
+/** Brings one system up to date. What it builds on was finished by earlier tasks. */
+async function makeSystem(workspace: Workspace, place: number, options: ComputeOptions): Promise<void> {
+  const system = allSystems(workspace)[place];
+  const { stale, sets } = outstanding(workspace);
+  const wanted = stale.filter(({ key }) => key === system.key);
+  if (wanted.length > 0) {
+    await build({ ...workspace, systems: new Map(wanted.map((one) => [one.name, [one]])) }, options);
+  } else if (system.kind === 'model') {
+    // A teacher, a first round or a member that was not asked for by name gets no result of its own.
+    const builder = new Builder(workspace, options);
+    const scored = stale.flatMap(modelsOf).some(({ key }) => key === system.key) ? sets : [];
+    await fillCache(builder.needs([system], scored), { ...options, cacheFolder: workspace.project.cacheFolder });
+    await builder.trained(system);
+    for (const clips of scored) await builder.rawScores(system, clips);
+  }
+}
+
+/** Runs the task of this number, counted from 1, and gives its name. */
+export async function runTask(folder: string, number: number, common: CommonOptions = {}): Promise<string> {
+  const file = join(folder, PLAN_FILE);
+  const plan = readRecord<Plan>(file);
+  const task = plan?.tasks[number - 1];
+  if (!plan || !task) throw new UserError(`is missing, or has no task ${number}. Submit the run again.`, { file });
+  const { progress = SILENT } = common;
+  const options = { ...common, device: plan.device, engine: plan.engine };
+  progress.note(`${task.name}: started at ${new Date().toISOString()}, threads: ${THREADS}`);
+
+  const workspace = await reopen(plan, options);
+  const failures = join(folder, 'failed');
+  if ('shard' in task) {
+    const { cacheFolder } = workspace.project;
+    const extractions = await fillCache(needsOf(workspace), { ...options, cacheFolder, shard: task.shard });
+    const failed = extractions.flatMap((extraction) => extraction.failed);
+    if (failed.length > 0) await writeRecord(join(failures, `${number}.json`), { failed });
+  } else {
+    // Every task leaves out the failures of all shards, so that they agree on the models' keys.
+    const failed = listFolder(failures)
+      .filter((name) => name.endsWith('.json'))
+      .flatMap((name) => readRecord<{ failed: FailedRecording[] }>(join(failures, name))?.failed ?? []);
+    await makeSystem(failed.length > 0 ? await leaveOut(workspace, failed, progress) : workspace, task.place, options);
+  }
+  return task.name;
+}

@@ -8,7 +8,7 @@ import { UserError } from '../../data/errors.ts';
 const USUAL_ARRAY_SIZE = 1001;
 
 /** The options that a submission depends on setting itself. */
-const RESERVED = 'array chdir clusters dependency error kill-on-invalid-dep nodes ntasks output test-only wait wrap';
+const RESERVED = 'array clusters dependency error kill-on-invalid-dep nodes ntasks output test-only wait wrap';
 
 export async function slurm(command: string, args: string[]): Promise<{ stdout: string; stderr: string }> {
   try {
@@ -52,6 +52,11 @@ export function sbatchArguments(given: string[]): string[] {
     else chosen.set(family, `--${name}${value ?? ''}`);
   }
   return [...chosen.values()];
+}
+
+/** STEM_INDEX.log for each task. A backslash turns Slurm's patterns off, so there the tasks share STEM.log. */
+export function logPattern(stem: string): string {
+  return stem.includes('\\') ? `${stem.replaceAll('\\', '\\\\')}.log` : `${stem.replaceAll('%', '%%')}_%a.log`;
 }
 
 /** A word as a POSIX shell reads it back. */

@@ -12,7 +12,7 @@ import { plansOf } from '../runs/left-out.ts';
 import type { RunOptions } from '../runs/run.ts';
 import { listFolder, readRecord, writeRecord } from '../runs/store.ts';
 import { openWorkspace, type Workspace } from '../runs/workspace.ts';
-import { mostArrayTasks, queuedJobs, quoted, sbatchArguments, slurm } from './slurm.ts';
+import { logPattern, mostArrayTasks, queuedJobs, quoted, sbatchArguments, slurm } from './slurm.ts';
 import { PLAN_FILE, type Plan, type Task } from './task.ts';
 import { allSystems, type Lack, lacksOf, type Piece, planKey, wavesOf } from './waves.ts';
 
@@ -147,8 +147,7 @@ function jobsOf(stages: Stage[], folder: string, most: number, maxTasks?: number
         `--array=1-${tasks.length}${maxTasks ? `%${maxTasks}` : ''}`,
         '--nodes=1',
         '--ntasks=1',
-        `--chdir=${folder}`,
-        `--output=${name}_%a.log`,
+        `--output=${logPattern(join(folder, name))}`,
         '--open-mode=append',
         '--kill-on-invalid-dep=yes',
       ];

@@ -8,13 +8,14 @@ import { counted, someOf } from '../../data/words.ts';
 import { describeEncoder } from '../../extractors/index.ts';
 import type { CommonOptions } from '../context.ts';
 import { downloadOptions } from '../embeddings/resolve.ts';
+import type { Embedding } from '../embeddings/settings.ts';
 import { plansOf } from '../runs/left-out.ts';
 import type { RunOptions } from '../runs/run.ts';
 import { listFolder, readRecord, writeRecord } from '../runs/store.ts';
 import { openWorkspace, type Workspace } from '../runs/workspace.ts';
 import { logPattern, mostArrayTasks, queuedJobs, quoted, sbatchArguments, slurm } from './slurm.ts';
 import { PLAN_FILE, type Plan, type Task } from './task.ts';
-import { allSystems, type Lack, lacksOf, type Piece, planKey, wavesOf } from './waves.ts';
+import { allSystems, type Lack, lacksOf, type Piece, planKey, tunedEmbeddings, wavesOf } from './waves.ts';
 
 export interface SubmitOptions extends RunOptions {
   /** The tasks that share the extraction; by default they follow its size. */
@@ -57,6 +58,8 @@ export interface Submission {
 interface Stage {
   name: string;
   options: string[];
+  /** The embeddings whose encoders it may run. */
+  embeddings: Embedding[];
   tasks: (Task & { keys: string[] })[];
 }
 
@@ -66,16 +69,17 @@ const MOST_DEFAULT_SHARDS = 32;
 const JOBS_FILE = 'jobs.json';
 
 /** sbatch's arguments for each kind of work. */
-type Resources = Record<'extract' | 'train', string[]>;
+type Resources = Record<'extract' | 'tune' | 'train', string[]>;
 type Submitted = { id: string; tasks: Stage['tasks'] };
 
 const asksForGpu = (options: string[]) => options.some((option) => /^--(gpus|gres=.*gpu)/.test(option));
 
 function resourcesOf({ sbatch = [], sbatchExtract = [], sbatchTrain = [], device }: SubmitOptions): Resources {
-  const extract = [...sbatch, ...sbatchExtract];
-  const gpu = device === 'cuda' && !asksForGpu(sbatchArguments(extract)) ? ['gres=gpu:1'] : [];
+  const withGpu = (given: string[]) =>
+    device === 'cuda' && !asksForGpu(sbatchArguments(given)) ? ['gres=gpu:1', ...given] : given;
   return {
-    extract: sbatchArguments([...DEFAULTS, ...gpu, ...extract]),
+    extract: sbatchArguments([...DEFAULTS, ...withGpu([...sbatch, ...sbatchExtract])]),
+    tune: sbatchArguments([...DEFAULTS, ...withGpu([...sbatch, ...sbatchTrain])]),
     train: sbatchArguments([...DEFAULTS, ...sbatch, ...sbatchTrain]),
   };
 }
@@ -107,16 +111,17 @@ function shardTasks(lacks: Lack[], onGpu: boolean, shards?: number): Stage['task
   }));
 }
 
-function stagesOf(workspace: Workspace, lacks: Lack[], { extract, train }: Resources, shards?: number): Stage[] {
+function stagesOf(workspace: Workspace, lacks: Lack[], { extract, tune, train }: Resources, shards?: number): Stage[] {
   const { models, ensembles } = wavesOf(workspace);
   const all = allSystems(workspace);
-  const stageOf = (name: string, pieces: Piece[]): Stage => ({
-    name,
-    options: train,
-    tasks: pieces.map(({ system, keys }) => ({ name: system.name, place: all.indexOf(system), keys })),
-  });
+  const stageOf = (name: string, pieces: Piece[]): Stage => {
+    const embeddings = pieces.flatMap(tunedEmbeddings);
+    const tasks = pieces.map(({ system, keys }) => ({ name: system.name, place: all.indexOf(system), keys }));
+    return { name, options: embeddings.length > 0 ? tune : train, embeddings, tasks };
+  };
+  const tasks = shardTasks(lacks, asksForGpu(extract), shards);
   return [
-    { name: 'extract', options: extract, tasks: shardTasks(lacks, asksForGpu(extract), shards) },
+    { name: 'extract', options: extract, embeddings: lacks.map(({ embedding }) => embedding), tasks },
     ...models.map((wave, i) => stageOf(`models${i + 1}`, wave)),
     stageOf('ensembles', ensembles),
   ].filter(({ tasks }) => tasks.length > 0);
@@ -231,7 +236,8 @@ export async function submit(options: SubmitOptions = {}): Promise<Submission> {
   if (dryRun) return { folder, jobs };
 
   // Compute nodes are often offline, and a shared cache may know an encoder that this user has never fetched.
-  for (const { embedding } of lacks)
+  const embeddings = stages.flatMap((stage) => stage.embeddings);
+  for (const embedding of new Map(embeddings.map((one) => [one.key, one])).values())
     if (embedding.kind === 'encoded') await describeEncoder(embedding.settings, downloadOptions(options));
   const tasks = stages.flatMap((stage) => stage.tasks);
   await refuseOverlap(slurmFolder, tasks);

@@ -2,7 +2,7 @@
 import { windowId } from '../../data/cache/rows.ts';
 import { Store } from '../../data/cache/store.ts';
 import { keyOf } from '../../data/keys.ts';
-import type { Embedding } from '../embeddings/settings.ts';
+import { type Embedding, withMembers } from '../embeddings/settings.ts';
 import { Builder, type Need } from '../runs/builder.ts';
 import { Evaluator } from '../runs/evaluate.ts';
 import { type Model, modelsOf, type System } from '../runs/plan.ts';
@@ -66,6 +66,12 @@ export async function lacksOf(workspace: Workspace, signal?: AbortSignal): Promi
   }
   for (const need of needsOf(workspace)) await visit(need);
   return [...found.values()].filter(({ windows }) => windows.size > 0);
+}
+
+/** The embeddings whose encoders a model's task runs: for fine-tuning it, or for a fine-tuned teacher's labels. */
+export function tunedEmbeddings({ system }: Piece): Embedding[] {
+  const models = system.kind === 'model' ? [system, ...inputsOf(system).flatMap(modelsOf)] : [];
+  return withMembers(models.filter((model) => 'tuning' in model && model.tuning).map(({ embedding }) => embedding));
 }
 
 /** One task's work. Systems that share a key, and so differ at most in post-processing, are one piece. */

@@ -93,3 +93,7 @@ export async function tuningOutcome(
   await stepper.close();
   return { losses, gradient, moved: state.weights.map((value, i) => value - start[i]) };
 }
+
+export function normsOf(parts: Record<string, Float32Array>): number[] {
+  return Object.values(parts).map((part) => Math.sqrt(part.reduce((sum, value) => sum + value ** 2, 0)));
+}

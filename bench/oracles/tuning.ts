@@ -11,7 +11,7 @@ import { loadModel } from '../../extractors/load.ts';
 import type { Shard } from '../../heads/batches.ts';
 import { ROOT, run } from '../harness.ts';
 import { type SyntheticTask, sample } from '../synthetic.ts';
-import { TEACHER_SCALE, TOY_CASES, tuningOutcome, tuningTask } from '../tuning-task.ts';
+import { normsOf, TEACHER_SCALE, TOY_CASES, tuningOutcome, tuningTask } from '../tuning-task.ts';
 
 const [python, , goldenPath] = process.argv.slice(2);
 /** Of the worst difference, and of each weight's error as a share of its own size. Adam blows up the noise in gradients near zero. */
@@ -70,10 +70,7 @@ for (const [title, toy] of Object.entries(TOY_CASES)) {
     const theirs = name === 'losses' ? read(name) : await flatOf(task, name);
     const errors = theirs.map((value, i) => Math.abs(value - ours[name][i]));
     const worst = errors.reduce((most, error) => Math.max(most, error));
-    const norms = (flat: Float32Array) =>
-      (name === 'losses' ? [flat] : Object.values(network.parts(flat))).map((part) =>
-        Math.sqrt(part.reduce((sum, value) => sum + value ** 2, 0)),
-      );
+    const norms = (flat: Float32Array) => normsOf(name === 'losses' ? { flat } : network.parts(flat));
     const sizes = norms(theirs);
     const share = Math.max(...norms(errors).map((error, i) => error / sizes[i]));
     console.log(

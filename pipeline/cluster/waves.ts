@@ -71,7 +71,7 @@ export async function lacksOf(workspace: Workspace, signal?: AbortSignal): Promi
 /** The embeddings whose encoders a model's task runs: for fine-tuning it, or for a fine-tuned teacher's labels. */
 export function tunedEmbeddings({ system }: Piece): Embedding[] {
   const models = system.kind === 'model' ? [system, ...inputsOf(system).flatMap(modelsOf)] : [];
-  return withMembers(models.filter((model) => 'tuning' in model && model.tuning).map(({ embedding }) => embedding));
+  return withMembers(models.filter((model) => model.tuning).map(({ embedding }) => embedding));
 }
 
 /** One task's work. Systems that share a key, and so differ at most in post-processing, are one piece. */

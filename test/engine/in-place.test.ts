@@ -11,22 +11,27 @@ const compute = ({ a, b, c, rate }) => ({
 });
 
 test.each(['onnx', 'reference'])(
-  'vectors of any length are updated in place, from their old values: %s',
+  'any range of vectors of any length is updated in place, from their old values: %s',
   async (engine) => {
     await fc.assert(
       fc.asyncProperty(
         fc.float32Array({ minLength: 1, maxLength: 21, min: -2, max: 2, noNaN: true }),
-        async (values) => {
+        fc.nat(),
+        fc.nat(),
+        async (values, first, count) => {
+          const start = first % values.length;
+          const end = start + 1 + (count % (values.length - start));
+          const inRange = (old, next) => old.map((value, i) => (i >= start && i < end ? next(value, i) : value));
           const { vectors, run } = await compileInPlace({ length: values.length, ...names, compute }, engine);
           const [a, b, c] = [values, values.toReversed(), values.map((value) => value - 1)];
-          for (const [name, start] of Object.entries({ a, b, c })) vectors[name].set(start);
-          await run([0.5]);
+          for (const [name, old] of Object.entries({ a, b, c })) vectors[name].set(old);
+          await run([0.5], start, end);
           expectClose(
             vectors.a,
-            a.map((value, i) => value - (0.5 * b[i]) / (Math.abs(c[i]) + 0.1)),
+            inRange(a, (value, i) => value - (0.5 * b[i]) / (Math.abs(c[i]) + 0.1)),
             1e-5,
           );
-          expect([vectors.b, vectors.c]).toEqual([a, c]);
+          expect([vectors.b, vectors.c]).toEqual([inRange(b, (_, i) => a[i]), c]);
         },
       ),
       { numRuns: 25 },

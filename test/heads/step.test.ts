@@ -64,9 +64,15 @@ test("UDA pulls a view's prediction towards the clean window's", async () => {
 
 test("the paper's warm-up is linear, the baseline's exponential, and a cosine ends near zero", () => {
   const paper = { learningRate: 0.001, warmupSteps: 100, maxSteps: 300, ramp: 'linear', decay: 'none' };
-  expect([25, 100, 300].map((step) => learningRateAt(step, paper))).toEqual([0.00025, 0.001, 0.001]);
+  expect([25, 100, 300].map((step) => learningRateAt(step, paper, 0.001))).toEqual([0.00025, 0.001, 0.001]);
   expect(rampAt(50, { ...paper, ramp: 'exponential' })).toBeCloseTo(Math.exp(-1.25), 12);
   expect(rampAt(1, { ...paper, warmupSteps: 0 })).toBe(1);
-  expect(learningRateAt(200, { ...paper, decay: 'cosine' })).toBeCloseTo(0.0005, 5);
-  expect(learningRateAt(300, { ...paper, decay: 'cosine' })).toBeLessThan(1e-6);
+  expect(learningRateAt(200, { ...paper, decay: 'cosine' }, 0.001)).toBeCloseTo(0.0005, 5);
+  expect(learningRateAt(300, { ...paper, decay: 'cosine' }, 0.001)).toBeLessThan(1e-6);
+  const passt = { ...paper, warmupSteps: 0, maxSteps: 8000, decay: 'exponential' };
+  expectClose(
+    [1, 4000, 6000, 8000].map((step) => learningRateAt(step, passt, 1)),
+    [1, 1, 0.1 ** 0.5, 0.1],
+    1e-3,
+  );
 });

@@ -39,7 +39,7 @@ export async function tinyTask(given = {}, { padding = 0, views = false } = {}) 
 
 /** The first step's loss and gradient. The teacher's weights differ from the student's, so that consistency counts. */
 export async function firstStep({ network, settings, batches }, { engine, weights = network.initialWeights(0) } = {}) {
-  const stepper = await compileStep(network, batches, settings, engine);
+  const stepper = await compileStep(network, batches, settings, { engine });
   const { state } = stepper;
   state.weights.set(weights);
   state.average?.set(network.initialWeights(1).map((w) => 3 * w));

@@ -56,6 +56,9 @@ function flatten(issues: Issue[], at: Path): Issue[] {
     if (issue.code === 'invalid_key') return [{ ...issue.issues[0], path }];
     if (issue.code === 'unrecognized_keys') return [{ ...issue, path: [...path, issue.keys[0]] }];
     if (issue.code !== 'invalid_union' || issue.errors.length === 0) return [{ ...issue, path }];
+    // A value that is of no branch's kind gets the union's own words, if it has any.
+    const fitsNone = issue.errors.every((branch) => branch.some((item) => isMistyped(item) && item.path.length === 0));
+    if (fitsNone && issue.message.startsWith('expected')) return [{ ...issue, path }];
     const depth = (branch: Issue[]) => Math.max(...branch.map((item) => item.path.length));
     const misfits = (branch: Issue[]) =>
       branch.filter((item) => isMistyped(item) && item.path.length <= path.length + 1).length;

@@ -1,71 +1,84 @@
 /**
- * Keeps pruning away from the folders that running commands use. Each side first puts down an empty file that names
- * its machine and process, and only then looks for the other's, so at least one of them always sees the other.
+ * Keeps commands out of each other's way, on one machine or over a network file system. Each side first puts down an
+ * empty file that names its purpose and its process, and only then looks for the other's, so at least one of them
+ * always sees the other.
  */
-import { rmSync } from 'node:fs';
-import { mkdir, rm, stat, utimes, writeFile } from 'node:fs/promises';
-import { hostname } from 'node:os';
+import { randomBytes, randomInt } from 'node:crypto';
+import { mkdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { rm, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { keyOf } from '../keys.ts';
-import { errorCode, namesIn, unlessMissing } from './atomic.ts';
+import { namesIn, unlessMissing } from './atomic.ts';
 import { unlessUnwritable } from './memo.ts';
+import { OWNER, OWNER_PATTERN, stateOf, transient } from './owner.ts';
 
-type Purpose = 'use' | 'prune';
+type Purpose = 'use' | 'prune' | 'make';
 
-const RENEW_MS = 30_000;
-/** A process on another machine cannot be asked whether it lives, so its lease runs out. */
-const LAPSE_MS = 10 * 60_000;
-const MACHINE = keyOf(hostname());
+const RENEW_MS = 10_000;
+/** Those that make others wait run out soonest, though later than NFS, at a minute, forgets a file's time. */
+const LAPSE_MS = { use: 600_000, prune: 90_000, make: 90_000 };
+const LEASE_NAME = new RegExp(`^[0-9a-f]{16}\\.(use|prune|make)\\.${OWNER_PATTERN}\\.[0-9a-f]+$`);
+
+interface Lease {
+  path: string;
+  /** How far the file system's clock is ahead of this machine's. */
+  skewMs: number;
+}
 
 const held = new Set<string>();
 /** Open readers and running extractions of this process, by folder. */
 const users = new Map<string, number>();
-let renewal: NodeJS.Timeout | undefined;
 
-const leasesOf = (folder: string) => join(dirname(folder), '.leases');
-
-async function take(folder: string, purpose: Purpose): Promise<string> {
-  const path = join(leasesOf(folder), `${basename(folder)}.${purpose}.${MACHINE}.${process.pid}`);
-  if (!renewal) {
-    renewal = setInterval(() => {
-      for (const lease of held) utimes(lease, new Date(), new Date()).catch(() => {});
-    }, RENEW_MS).unref();
-    process.once('exit', () => {
-      for (const lease of held) rmSync(lease, { force: true });
-    });
+/** Writing sets the time by the file server's clock, and brings back a lease that lapsed while the process slept. */
+function renew(): void {
+  for (const path of held) {
+    try {
+      writeFileSync(path, '');
+    } catch {
+      // Its folder is gone, or it is renewed next time.
+    }
   }
+}
+
+setInterval(renew, RENEW_MS).unref();
+
+function take(folder: string, purpose: Purpose, token = '0'): Lease {
+  const path = join(dirname(folder), '.leases', `${keyOf(basename(folder))}.${purpose}.${OWNER}.${token}`);
   try {
-    await mkdir(dirname(path), { recursive: true });
-    await writeFile(path, '');
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(path, '');
     held.add(path);
+    transient.add(path);
+    return { path, skewMs: statSync(path).mtimeMs - Date.now() };
   } catch (error) {
     unlessUnwritable(error);
-  }
-  return path;
-}
-
-function isRunning(pid: number): boolean {
-  try {
-    // Signal 0 sends nothing; it only asks whether the process exists.
-    return process.kill(pid, 0);
-  } catch (error) {
-    return errorCode(error) === 'EPERM';
+    return { path, skewMs: 0 };
   }
 }
 
-/** Whether another living process has a lease. Those of dead ones are cleared on the way. */
-async function takenByOthers(folder: string, purpose: Purpose): Promise<boolean> {
-  for (const name of await namesIn(leasesOf(folder), /^\w+\.(use|prune)\.[0-9a-f]{16}\.[1-9]\d*$/)) {
-    const [key, taken, machine, pid] = name.split('.');
-    if (key !== basename(folder) || (machine === MACHINE && Number(pid) === process.pid)) continue;
-    const path = join(leasesOf(folder), name);
-    const renewedAt = (await stat(path).catch(unlessMissing))?.mtimeMs ?? 0;
-    const alive = machine === MACHINE ? isRunning(Number(pid)) : Date.now() - renewedAt < LAPSE_MS;
-    if (!alive) await rm(path, { force: true }).catch(unlessUnwritable);
-    else if (taken === purpose) return true;
+function drop({ path }: Lease): void {
+  transient.delete(path);
+  if (held.delete(path)) rmSync(path, { force: true });
+}
+
+/** Whether there is another lease on the same folder. Those of dead processes, on any folder, are cleared on the way. */
+async function isContested(own: Lease, against: Purpose): Promise<boolean> {
+  let contested = false;
+  for (const name of await namesIn(dirname(own.path), LEASE_NAME)) {
+    const [key, purpose, owner] = name.split('.') as [string, Purpose, string];
+    const path = join(dirname(own.path), name);
+    if (path === own.path || (owner === OWNER && purpose !== 'make')) continue;
+    const found = await stat(path).catch(unlessMissing);
+    if (!found) continue;
+    const state = stateOf(owner);
+    // A suspended command keeps its rows, but not its turn; nor does a stranger that has got a dead one's number.
+    const lapses = state === 'elsewhere' || purpose !== 'use';
+    if (state === 'dead' || (lapses && Date.now() + own.skewMs - found.mtimeMs > LAPSE_MS[purpose]))
+      await rm(path, { force: true }).catch(unlessUnwritable);
+    else contested ||= purpose === against && basename(own.path).startsWith(key);
   }
-  return false;
+  return contested;
 }
 
 /**
@@ -73,8 +86,8 @@ async function takenByOthers(folder: string, purpose: Purpose): Promise<boolean>
  * This process's own pruning leaves it alone until the returned function is called.
  */
 export async function useFolder(folder: string, signal?: AbortSignal): Promise<() => void> {
-  await take(folder, 'use');
-  while (await takenByOthers(folder, 'prune')) await setTimeout(100, undefined, { signal });
+  const lease = take(folder, 'use');
+  while (await isContested(lease, 'prune')) await setTimeout(100, undefined, { signal });
   const count = (change: number) => users.set(folder, (users.get(folder) ?? 0) + change);
   count(1);
   let released = false;
@@ -86,12 +99,45 @@ export async function useFolder(folder: string, signal?: AbortSignal): Promise<(
 
 /** Does the work while nobody can start to use the folder. If somebody does already, it does nothing and says false. */
 export async function whileUnused(folder: string, work: () => Promise<void>): Promise<boolean> {
-  const lease = await take(folder, 'prune');
+  const lease = take(folder, 'prune');
   try {
-    if ((await takenByOthers(folder, 'use')) || users.get(folder)) return false;
+    if ((await isContested(lease, 'use')) || users.get(folder)) return false;
     await work();
     return true;
   } finally {
-    if (held.delete(lease)) await rm(lease, { force: true });
+    drop(lease);
+  }
+}
+
+export interface TurnOptions {
+  /** Each try, with the work if it succeeds, goes through this queue. Waiting takes no place in it. */
+  limit?: <T>(attempt: () => Promise<T>) => Promise<T>;
+  /** Called once, if the work has to wait. */
+  onWait?: () => void;
+  signal?: AbortSignal;
+}
+
+/**
+ * Does the work once nobody else is making the same folders, so it should first look at what is there by then.
+ * This only saves effort: files appear whole, so two that do work at once are still both right.
+ */
+export async function inTurn<T>(folders: string[], options: TurnOptions, work: () => Promise<T>): Promise<T> {
+  const { limit = (attempt) => attempt(), onWait, signal } = options;
+  const attempt = async () => {
+    signal?.throwIfAborted();
+    const leases = folders.map((folder) => take(folder, 'make', randomBytes(4).toString('hex')));
+    try {
+      for (const lease of leases) if (await isContested(lease, 'make')) return undefined;
+      return { result: await work() };
+    } finally {
+      leases.forEach(drop);
+    }
+  };
+  for (let tries = 1; ; tries++) {
+    const done = await limit(attempt);
+    if (done) return done.result;
+    // Two that start together both step back, so one refusal means little, and chance must part them.
+    if (tries === 2) onWait?.();
+    await setTimeout(randomInt(20, Math.min(100 * tries, 2000)), undefined, { signal });
   }
 }

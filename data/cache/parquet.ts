@@ -3,11 +3,12 @@
  * the footer holds a CRC-32 of every column chunk, and the four bytes before the footer hold the footer's own, so
  * that the library never parses a damaged byte.
  */
+import assert from 'node:assert';
 import { closeSync, fstatSync, openSync, readSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { crc32 } from 'node:zlib';
 import { UserError } from '../errors.ts';
-import { writeAtomically } from './atomic.ts';
+import { unlessMissing, writeAtomically } from './atomic.ts';
 
 interface ValueOf {
   string: string;
@@ -49,7 +50,7 @@ export interface ParquetFile<C extends Columns, Metadata> {
 /** The file is cut short, altered, or not of the expected kind. What it held can be computed again. */
 export class DamagedFileError extends UserError {
   constructor(file: string, fault: string) {
-    super(`${fault}. Delete the file and run the command that made it again.`, { file });
+    super(`${fault}. Delete the file, and \`pepe run\` makes it again.`, { file });
   }
 }
 
@@ -179,8 +180,18 @@ export async function writeParquet<C extends Columns>(
   });
 }
 
+function openFile(path: string): number {
+  try {
+    return openSync(path, 'r');
+  } catch (cause) {
+    unlessMissing(cause);
+    const missing = new UserError('the file is missing. `pepe run` makes it again.', { file: path }, { cause });
+    throw Object.assign(missing, { code: 'ENOENT' });
+  }
+}
+
 function readExtent(path: string, locate: (fileSize: number) => Extent): Buffer {
-  const file = openSync(path, 'r');
+  const file = openFile(path);
   try {
     const { size } = fstatSync(file);
     const { offset, length } = locate(size);
@@ -208,6 +219,31 @@ function readTail(path: string): Buffer {
   return tail;
 }
 
+const MALFORMED = 'it is not laid out as pepe writes it';
+
+/** A right checksum shows only that the bytes are as somebody wrote them. */
+async function parsing<T>(path: string, parse: () => T | Promise<T>): Promise<T> {
+  try {
+    return await parse();
+  } catch (error) {
+    throw error instanceof UserError || (error as NodeJS.ErrnoException)?.syscall
+      ? error
+      : new DamagedFileError(path, MALFORMED);
+  }
+}
+
+/** Throws unless the footer has all that reading takes from it, in sizes that are safe to allocate. */
+function checkLayout(groups: RowGroup[], { checksums, lengths }: Footer<unknown>, columns: Columns): void {
+  const counts = groups.map(({ num_rows }) => Number(num_rows));
+  const rowCount = counts.reduce((sum, count) => sum + count, 0);
+  assert(counts.every((count) => count > 0 && count <= GROUP_ROWS));
+  for (const chunk of groups.flatMap((group) => group.columns)) {
+    const { offset, length } = extentOf(chunk);
+    assert(offset in checksums && length > 0 && chunk.meta_data.path_in_schema.length === 1);
+  }
+  for (const [name, type] of Object.entries(columns)) assert(type !== 'binary' || lengths[name].length === rowCount);
+}
+
 /** Reads the footer. Nothing stays open. Damage is a DamagedFileError, here or from `rows`; a newer format is not. */
 export async function openParquet<C extends Columns, Metadata = unknown>(
   path: string,
@@ -215,8 +251,10 @@ export async function openParquet<C extends Columns, Metadata = unknown>(
 ): Promise<ParquetFile<C, Metadata>> {
   const tail = readTail(path);
   const fromTail = async (offset: number, length: number) => tail.subarray(offset, offset + length);
-  const parsed = await new library.ParquetEnvelopeReader(fromTail, () => {}, tail.length).readFooter();
-  const footer: Footer<Metadata> = JSON.parse(parsed.key_value_metadata[0].value);
+  const parsed = await parsing(path, () =>
+    new library.ParquetEnvelopeReader(fromTail, () => {}, tail.length).readFooter(),
+  );
+  const footer = await parsing(path, (): Footer<Metadata> => ({ ...JSON.parse(parsed.key_value_metadata[0].value) }));
   if (footer.format !== format.name) throw new DamagedFileError(path, `it holds ${footer.format}, not ${format.name}`);
   if (footer.version > format.version) {
     const found = `version ${footer.version} of the ${format.name} format`;
@@ -224,6 +262,8 @@ export async function openParquet<C extends Columns, Metadata = unknown>(
       file: path,
     });
   }
+
+  await parsing(path, () => checkLayout(parsed.row_groups, footer, format.columns));
 
   const checked = async (offset: number, length: number) => {
     const bytes = readExtent(path, () => ({ offset, length }));
@@ -245,7 +285,8 @@ export async function openParquet<C extends Columns, Metadata = unknown>(
       for (const group of parsed.row_groups) {
         const rows = Array.from({ length: Number(group.num_rows) }, (): Record<string, unknown> => ({}));
         for (const name of names) {
-          const { values } = await envelope.readColumnChunk(schema, chunkOf(group, name));
+          const { values } = await parsing(path, () => envelope.readColumnChunk(schema, chunkOf(group, name)));
+          if (values.length !== rows.length) throw new DamagedFileError(path, MALFORMED);
           const type = format.columns[name];
           for (const [i, value] of values.entries()) {
             // A binary value gets a buffer of its own, so that any typed array can view it.

@@ -20,7 +20,6 @@ export class RowReader {
   readonly #width: number;
   /** Oldest first. */
   readonly #files = new Map<string, number>();
-  readonly #checked = new WeakSet<RowPlace>();
 
   constructor(width: number) {
     this.#width = width;
@@ -41,11 +40,10 @@ export class RowReader {
     }
   }
 
-  /** Fills the start of `into` with float16 [frames, width]. A row's checksum is checked the first time. */
+  /** Fills the start of `into` with float16 [frames, width]. A file can go bad at any time, so every read is checked. */
   read(place: RowPlace, into: Uint16Array): void {
     const length = 2 * place.frames * this.#width;
     const got = readSync(this.#files.get(place.path) ?? this.#open(place.path), into, 0, length, place.offset);
-    if (got === length && this.#checked.has(place)) return;
     if (got !== length || crc32(bytesOf(into).subarray(0, length)) !== place.checksum) {
       try {
         rmSync(place.path, { force: true });
@@ -54,7 +52,6 @@ export class RowReader {
       }
       throw new LostRowsError(place.path, 'is damaged');
     }
-    this.#checked.add(place);
   }
 
   close(): void {

@@ -63,6 +63,8 @@ export class Store<Metadata = unknown> {
   readonly parts: Part<Metadata>[] = [];
   /** The paths of the files that the scan found damaged. */
   readonly damaged: string[] = [];
+  /** For each part, the share of its rows that no older one has. */
+  readonly novelty: number[] = [];
   readonly #places = new Map<string, RowPlace>();
   #indexed = true;
 
@@ -100,9 +102,11 @@ export class Store<Metadata = unknown> {
   #take(part: Part<Metadata>): void {
     this.parts.push(part);
     const path = join(this.folder, part.name);
+    const before = this.#places.size;
     for (const [id, offset, frames, checksum] of part.rows) {
       if (!this.#places.has(id)) this.#places.set(id, { path, offset, frames, checksum });
     }
+    this.novelty.push((this.#places.size - before) / Math.max(1, part.rows.length));
   }
 
   get rowCount(): number {

@@ -1,6 +1,8 @@
 /** What all commands share: their flags, and how a result is printed. */
+import { fstatSync, writeFileSync } from 'node:fs';
 import { type Command, Option } from 'commander';
 import type { CommonOptions } from '../context.ts';
+import { stopSignal } from './stop.ts';
 
 /** For a flag that may be repeated. */
 export const collect = (item: string, items: string[] = []) => [...items, item];
@@ -27,6 +29,12 @@ export interface Outcome {
   failed?: boolean;
 }
 
+/** Into a file, Node's own stream drops without a word what does not fit on the disk. */
+function print(text: string): void {
+  if (fstatSync(process.stdout.fd).isFile()) writeFileSync(process.stdout.fd, text);
+  else process.stdout.write(text);
+}
+
 /**
  * Gives a command `--json` and its action. `call` receives the flags with `progress` and `signal`, then the
  * arguments, and imports what it needs itself, so that no command pays for another's start-up.
@@ -38,12 +46,10 @@ export function act<Options, Arguments extends unknown[] = []>(
   command.option('--json', 'print the result as JSON').action(async () => {
     const { json, ...flags } = command.opts();
     const { standardErrorProgress } = await import('./progress.ts');
-    const interrupt = new AbortController();
-    process.once('SIGINT', () => interrupt.abort());
-    const options = { ...flags, progress: standardErrorProgress(), signal: interrupt.signal };
+    const options = { ...flags, progress: standardErrorProgress(), signal: stopSignal };
     const outcome = await call(options as Options & CommonOptions, ...(command.processedArgs as Arguments));
     const output = json ? JSON.stringify(outcome.result, null, 2) : outcome.text;
-    if (output) process.stdout.write(output.endsWith('\n') ? output : `${output}\n`);
+    if (output) print(output.endsWith('\n') ? output : `${output}\n`);
     if (outcome.failed) process.exitCode = 1;
   });
 }

@@ -1,4 +1,3 @@
-import { writeFile } from 'node:fs/promises';
 import type { Command } from 'commander';
 import type { ProjectOptions } from '../context.ts';
 import { act, withProject } from './command.ts';
@@ -14,7 +13,8 @@ export function runsCommand(program: Command): void {
     const result = await runs(options);
     if (options.arrow) {
       const { tableToIPC } = await import('apache-arrow');
-      await writeFile(options.arrow, tableToIPC(await ledgerTable(result), 'file'));
+      const { writeOutput } = await import('../predict/files.ts');
+      await writeOutput(options.arrow, tableToIPC(await ledgerTable(result), 'file'));
     }
     if (!options.csv) return { result, text: (await import('./results.ts')).formatLedger(result, { keys: true }) };
     const { stringify } = await import('csv-stringify/sync');

@@ -2,6 +2,7 @@
 import { existsSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
+import { writeAtomically } from '../../data/cache/atomic.ts';
 import { UserError } from '../../data/errors.ts';
 import type { ComputeOptions } from '../context.ts';
 import { PROJECT_FILE } from '../project/index.ts';
@@ -49,7 +50,7 @@ export async function demo(options: DemoOptions = {}): Promise<RunResult[]> {
     await mkdir(folder, { recursive: true });
     await writeFile(join(folder, MARKER), '');
     await writeScenes(folder, { clips: CLIPS, progress, signal });
-    await writeFile(project, projectText(encoder));
+    await writeAtomically(project, (file) => file.writeFile(projectText(encoder)));
   }
   // A project file that is already there may have been edited, so it stays as it is.
   return run({

@@ -56,7 +56,8 @@ export const CHANGED = 'the file changed while pepe was working. Run the command
 
 function withRows(job: Job, rows: Uint16Array[][]): Outcome {
   if (rows.flat().every(allFinite)) return { job, rows };
-  const fault = 'the encoder gave values that float16 cannot hold. Check that its samples lie within ±1.';
+  const fault =
+    'the encoder gave values that float16 cannot hold. Check that its samples lie within ±1, and that `precision` is float32.';
   return { job, error: new AudioError(job.window.recording.path, fault) };
 }
 

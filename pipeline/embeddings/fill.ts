@@ -1,6 +1,7 @@
 /** Brings the cache up to date. With nothing missing it opens no audio file and loads no model code. */
-import { statfs } from 'node:fs/promises';
-import { useFolder } from '../../data/cache/leases.ts';
+import { mkdir, statfs } from 'node:fs/promises';
+import { explainFullDisk } from '../../data/cache/atomic.ts';
+import { inTurn, useFolder } from '../../data/cache/leases.ts';
 import { windowId } from '../../data/cache/rows.ts';
 import { Store } from '../../data/cache/store.ts';
 import { UserError } from '../../data/errors.ts';
@@ -88,7 +89,9 @@ async function announceSize(gaps: Gap[], { cacheFolder, progress }: FillOptions)
   const what = gaps
     .map(({ embedding, windows }) => `${windows.size.toLocaleString('en')} of ${embedding.name}`)
     .join(', ');
-  const { bavail, bsize, blocks } = await statfs(embeddingsFolder(cacheFolder));
+  const folder = embeddingsFolder(cacheFolder);
+  await mkdir(folder, { recursive: true }).catch((error) => Promise.reject(explainFullDisk(error, cacheFolder)));
+  const { bavail, bsize, blocks } = await statfs(folder);
   // Some network file systems report no size at all.
   if (blocks > 0 && bavail * bsize < bytes) {
     const sizes = `need ${formatBytes(bytes)}, and the disk has ${formatBytes(bavail * bsize)} free`;
@@ -98,9 +101,11 @@ async function announceSize(gaps: Gap[], { cacheFolder, progress }: FillOptions)
   progress?.note(`Windows to add to the cache: ${what}. They take ${formatBytes(bytes)}.`);
 }
 
+const openGaps = (gaps: Map<string, Gap>) => [...gaps.values()].filter(({ windows }) => windows.size > 0);
+
 async function closeGaps(gaps: Map<string, Gap>, options: GapOptions): Promise<void> {
   const { progress = SILENT, signal } = options;
-  const open = [...gaps.values()].filter(({ windows }) => windows.size > 0);
+  const open = openGaps(gaps);
   if (open.length === 0) return;
   await announceSize(open, options);
   const ofKind = <Kind extends Embedding['kind']>(kind: Kind) =>
@@ -122,15 +127,30 @@ export async function fillCache(requests: readonly EmbeddingRequest[], options: 
   const releases: (() => void)[] = [];
   // By hash, since copies of a file share their rows.
   const faults = new Map<string, string>();
-  try {
-    for (const embedding of withMembers(wanted.map((request) => request.embedding))) {
-      releases.push(await useFolder(embedding.path, signal));
+  const embeddings = withMembers(wanted.map((request) => request.embedding));
+  const findGaps = async () => {
+    for (const embedding of embeddings) {
       const store = await Store.scan<PartMetadata>(embedding.path, { signal });
       for (const path of store.damaged) progress?.note(`${path} is damaged; its rows will be rebuilt.`);
       gaps.set(embedding.key, { embedding, store, windows: new Map() });
     }
     for (const request of wanted) noteMissing(gaps, request);
-    await closeGaps(gaps, { ...options, fail: ({ hash }, fault) => faults.set(hash, fault) });
+  };
+  const close = () => closeGaps(gaps, { ...options, fail: ({ hash }, fault) => faults.set(hash, fault) });
+  try {
+    for (const { path } of embeddings) releases.push(await useFolder(path, signal));
+    await findGaps();
+    const open = openGaps(gaps).map(({ embedding }) => embedding);
+    const names = open.map(({ name }) => name).join(', ');
+    const onWait = () => progress?.note(`Waiting for another command, which is extracting ${names}.`);
+    // Shards are there to work side by side.
+    if (options.shard || open.length === 0) await close();
+    else
+      await inTurn(
+        open.map(({ path }) => path),
+        { onWait, signal },
+        () => findGaps().then(close),
+      );
   } finally {
     for (const release of releases) release();
     for (const { store } of gaps.values()) await store.saveIndex();

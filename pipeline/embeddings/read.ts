@@ -1,11 +1,11 @@
 /** What the cache holds of an embedding: its rows, and what they cost. */
 import { useFolder } from '../../data/cache/leases.ts';
-import { RowReader } from '../../data/cache/reader.ts';
+import { LostRowsError, RowReader } from '../../data/cache/reader.ts';
 import { validFramesOf, windowId } from '../../data/cache/rows.ts';
 import { Store } from '../../data/cache/store.ts';
 import { UserError } from '../../data/errors.ts';
 import type { Window } from '../../data/windows.ts';
-import { addEnergy, type Energy } from '../energy/energy.ts';
+import { addEnergy, type Energy, scaleEnergy } from '../energy/energy.ts';
 import { type Embedding, withMembers } from './settings.ts';
 import type { ExtractionCost, PartMetadata } from './writer.ts';
 
@@ -48,19 +48,21 @@ async function placesOf({ name, path }: Embedding, windows: readonly Window[]) {
   return windows.map((window) => {
     const place = store.placeOf(windowId(window));
     if (place) return place;
+    if (store.damaged.length > 0) throw new LostRowsError(store.damaged[0], 'is damaged');
     const what = `${window.recording.name} from ${window.startSeconds} s`;
     throw new UserError(`The cache of ${name} lacks ${what}. Run \`pepe extract\` or \`pepe run\` to fill it.`);
   });
 }
 
-/** The laps of each pass, added up. A pass that filled several of the stores counts once. */
+/** The laps of each pass, added up. A pass that filled several of the stores counts once, and so does a row. */
 function costsOf(stores: readonly Store<PartMetadata>[]): ExtractionCost[] {
-  const costs = stores.flatMap(({ parts }) => {
+  const costs = stores.flatMap(({ parts, novelty }) => {
     const byId = new Map<string, ExtractionCost>();
-    for (const { cost } of parts.map(({ metadata }) => metadata)) {
+    for (const [i, { cost }] of parts.map(({ metadata }) => metadata).entries()) {
+      if (novelty[i] === 0) continue;
       const sum = byId.get(cost.id);
-      const energy = addEnergy(sum ? [sum.energy, cost.energy] : [cost.energy]);
-      byId.set(cost.id, { ...cost, windows: cost.windows + (sum?.windows ?? 0), energy });
+      const energy = addEnergy([...(sum ? [sum.energy] : []), scaleEnergy(cost.energy, novelty[i])]);
+      byId.set(cost.id, { ...cost, windows: Math.round(cost.windows * novelty[i]) + (sum?.windows ?? 0), energy });
     }
     return [...byId];
   });

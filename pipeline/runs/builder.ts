@@ -2,6 +2,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
+import { inTurn } from '../../data/cache/leases.ts';
 import { keyOf } from '../../data/keys.ts';
 import { readScores, writeScores } from '../../data/score-store.ts';
 import type { ScoreSet } from '../../data/scores.ts';
@@ -16,7 +17,7 @@ import type { Energy } from '../energy/energy.ts';
 import { type Cost, distinct } from './costs.ts';
 import type { Passage } from './infer.ts';
 import { type Ensemble, type Model, modelsOf, type System, validationClips } from './plan.ts';
-import { readRecord, writeRecord } from './store.ts';
+import { listFolder, readRecord, writeRecord } from './store.ts';
 import { passagesOf, syllabusOf } from './syllabus.ts';
 import { type ModelRecord, readHead, readModelRecord } from './trained.ts';
 import { truthOf } from './truth.ts';
@@ -87,6 +88,17 @@ export class Builder {
     return needs;
   }
 
+  /** Trains when a core is free, unless another command, for which it waits, does so first. */
+  #inTurn(model: Model, train: () => Promise<ModelRecord>): Promise<ModelRecord> {
+    const { progress, signal } = this.#options;
+    const folder = this.#workspace.folderOf(model);
+    const onWait = () => progress?.note(`Waiting for another command, which is training ${model.name}.`);
+    return inTurn([folder], { limit: this.#limit, onWait, signal }, async () => {
+      // Listing the folder makes a network file system look again.
+      return (listFolder(folder).length > 0 && readModelRecord(folder)) || train();
+    });
+  }
+
   trained(model: Model): Promise<ModelRecord> {
     return this.#once(model.key, async () => readModelRecord(this.#workspace.folderOf(model)) ?? this.#train(model));
   }
@@ -111,8 +123,7 @@ export class Builder {
       head: await readHead(folderOf(model.continues)),
     };
     const { fit } = await import('./fit.ts');
-    return this.#limit(() => {
-      this.#options.signal?.throwIfAborted();
+    return this.#inTurn(model, () => {
       return fit(model, {
         ...this.#options,
         folder: folderOf(model),

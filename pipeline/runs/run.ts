@@ -1,10 +1,10 @@
 /** `pepe run`: like make, it extracts, trains, ensembles and scores whatever is missing or out of date. */
 
-import { LostRowsError } from '../../data/cache/reader.ts';
 import { type ComputeOptions, type ProjectOptions, SILENT } from '../context.ts';
 import { Builder } from './builder.ts';
 import { Evaluator } from './evaluate.ts';
 import { leaveOut } from './left-out.ts';
+import { clearDamage, mendRuns, modelsBehind, placeOfDamage } from './mend.ts';
 import type { System } from './plan.ts';
 import { meritOf, type RunResult, resultsOf } from './results.ts';
 import { openWorkspace, type Workspace } from './workspace.ts';
@@ -14,8 +14,8 @@ export interface RunOptions extends ProjectOptions, ComputeOptions {
   names?: string[];
 }
 
-/** Damaged cache files are dropped one at a time, as they are met. */
-const MOST_REPAIRS = 20;
+/** A file that goes bad this often lies on a disk that cannot be trusted. */
+const MOST_REPAIRS = 3;
 
 export interface Built {
   workspace: Workspace;
@@ -24,33 +24,36 @@ export interface Built {
 }
 
 /** Brings every system of the workspace up to date, so that each has a stored result. */
-export async function build(workspace: Workspace, options: ComputeOptions, repairs = 0): Promise<Built> {
+export async function build(workspace: Workspace, options: ComputeOptions, repaired: string[] = []): Promise<Built> {
   // A failure stops the other trainings too, so that none is left running behind the error.
   const failure = new AbortController();
   const signal = AbortSignal.any([failure.signal, ...(options.signal ? [options.signal] : [])]);
   const builder = new Builder(workspace, { ...options, signal });
   const evaluator = new Evaluator(workspace, builder);
-  const stale = [...workspace.systems.values()].flat().filter((system) => !evaluator.stored(system));
+  const sets = evaluator.splits.map(({ clips }) => clips);
   try {
-    const needs = builder.needs(
-      stale,
-      evaluator.splits.map(({ clips }) => clips),
-    );
+    mendRuns(workspace);
+    const stale = [...workspace.systems.values()].flat().filter((system) => {
+      const record = evaluator.stored(system);
+      return !record || builder.needs(modelsBehind(system, record), sets).length > 0;
+    });
+    const needs = builder.needs(stale, sets);
     if (needs.length > 0) {
       const { fillCache } = await import('../embeddings/fill.ts');
       const extractions = await fillCache(needs, { ...options, cacheFolder: workspace.project.cacheFolder });
       const failed = extractions.flatMap((extraction) => extraction.failed);
       if (failed.length > 0)
-        return await build(await leaveOut(workspace, failed, options.progress ?? SILENT), options, repairs);
+        return await build(await leaveOut(workspace, failed, options.progress ?? SILENT), options, repaired);
     }
     await Promise.all(stale.map((system) => evaluator.evaluate(system)));
     return { workspace, builder, evaluator };
   } catch (error) {
     failure.abort();
     await builder.settled();
-    if (!(error instanceof LostRowsError) || repairs === MOST_REPAIRS) throw error;
-    options.progress?.note(`${error.place?.file} was damaged, and is being rebuilt.`);
-    return build(workspace, options, repairs + 1);
+    const place = placeOfDamage(error);
+    if (!place || repaired.filter((other) => other === place).length === MOST_REPAIRS) throw error;
+    await clearDamage(error, options);
+    return build(workspace, options, [...repaired, place]);
   }
 }
 

@@ -1,6 +1,7 @@
 /** The runs folder: one folder for each system, found by its key. docs/project.md describes the files. */
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { crc32 } from 'node:zlib';
 import { writeAtomically } from '../../data/cache/atomic.ts';
 import { bytesOf, DamagedFileError, type Format, openParquet, writeParquet } from '../../data/cache/parquet.ts';
 import { UserError } from '../../data/errors.ts';
@@ -23,26 +24,33 @@ export function runFolders(runsFolder: string): (system: { name: string; key: st
   };
 }
 
+const checksumOf = (record: object) => crc32(JSON.stringify([RECORD_VERSION, record]));
+
 export async function writeRecord(path: string, record: object): Promise<void> {
   await writeAtomically(path, (file) =>
-    file.writeFile(`${JSON.stringify({ version: RECORD_VERSION, ...record }, null, 1)}\n`),
+    file.writeFile(
+      `${JSON.stringify({ version: RECORD_VERSION, checksum: checksumOf(record), ...record }, null, 1)}\n`,
+    ),
   );
 }
 
 export function readRecord<Content>(path: string): Content | undefined {
   if (!existsSync(path)) return undefined;
-  let parsed: { version: number };
+  const text = readFileSync(path, 'utf8');
+  let parsed: { version: number; checksum: number };
   try {
-    parsed = JSON.parse(readFileSync(path, 'utf8'));
+    parsed = JSON.parse(text) ?? {};
   } catch {
     throw new DamagedFileError(path, 'it is not JSON');
   }
-  const { version, ...record } = parsed;
+  const { version, checksum, ...record } = parsed;
+  // The checksum covers the version, so a right one shows that this version wrote the file, whatever it says now.
+  if (checksum === checksumOf(record)) return record as Content;
   if (version > RECORD_VERSION)
     throw new UserError(`is a run of format ${version}, and this pepe reads up to ${RECORD_VERSION}. Update pepe.`, {
       file: path,
     });
-  return record as Content;
+  throw new DamagedFileError(path, 'its checksum does not match');
 }
 
 const VECTORS = {

@@ -89,7 +89,7 @@ test('verify finds and removes a damaged file, and list only reports it', async 
 test('prune spares what is named, what is open, and what pepe did not write', async () => {
   const { kept, old, options, recordings } = await withOldEmbedding(IMPORTING);
   writeFileSync(join(old.path, 'mine.parquet'), 'mine');
-  writeFileSync(join(kept.path, `.pepe-${'0'.repeat(16)}.tmp`), 'half');
+  writeFileSync(join(kept.path, `.pepe-${'0'.repeat(16)}-1-00000000.tmp`), 'half');
   const leftovers = { key: kept.key, what: 'leftovers', bytes: 4 };
   expect(await pruneCache({ ...options, dryRun: true })).toMatchObject([leftovers, { name: 'old', kept: undefined }]);
 

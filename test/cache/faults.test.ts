@@ -70,8 +70,10 @@ test('a row that goes bad under an open reader is never handed out', async () =>
   const { embeddings, windows, fill } = await small();
   await fill(['mel']);
   const reader = await openEmbedding(embeddings.mel, windows);
+  const row = new Uint16Array(reader.frames * reader.width);
+  reader.read(0, row);
   flipBit(partsOf(embeddings.mel)[0], 5000);
-  expect(() => reader.read(0, new Uint16Array(reader.frames * reader.width))).toThrow(LostRowsError);
+  expect(() => reader.read(0, row)).toThrow(LostRowsError);
   reader.close();
   expect(await fill(['mel'])).toMatchObject([{ added: 2 }]);
 });

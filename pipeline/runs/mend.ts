@@ -1,0 +1,61 @@
+/** Makes damaged or incomplete work look like work that is yet to be done, so that `pepe run` does it again. */
+import { existsSync, rmSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { DamagedFileError } from '../../data/cache/parquet.ts';
+import { LostRowsError } from '../../data/cache/reader.ts';
+import { Store } from '../../data/cache/store.ts';
+import type { Place, UserError } from '../../data/errors.ts';
+import type { CommonOptions } from '../context.ts';
+import type { ResultRecord } from './evaluate.ts';
+import { type Model, modelsOf, type System } from './plan.ts';
+import { listFolder } from './store.ts';
+import type { Workspace } from './workspace.ts';
+
+const RECORD = /^[0-9a-f]{16}\.json$/;
+const recordsIn = (folder: string) =>
+  listFolder(folder).flatMap((name) => (RECORD.test(name) ? join(folder, name) : []));
+const scoresOf = (record: string) => record.replace(/json$/, 'parquet');
+const isTrained = (folder: string) => ['model.json', 'weights.parquet'].every((name) => existsSync(join(folder, name)));
+
+function mendModel(folder: string): void {
+  // Listed in the reverse of the order of writing, so that another command's progress never looks like a loss.
+  const [results, tuning, scores] = ['results', 'tuning', 'scores'].map((name) => recordsIn(join(folder, name)));
+  const record = [join(folder, 'model.json')].filter(existsSync);
+  const lost = scores.filter((path) => !existsSync(scoresOf(path)));
+  // Another processor may train to other weights, so what came of the lost ones goes with them.
+  const useless = isTrained(folder)
+    ? [...lost, join(folder, 'checkpoint.parquet')]
+    : [...results, ...tuning, ...scores, ...scores.map(scoresOf), ...record];
+  for (const path of useless.filter(existsSync)) rmSync(path, { force: true });
+}
+
+/** Removes the records whose files are gone, and checkpoints that have outlived their training. It opens no file. */
+export function mendRuns({ systems, folderOf }: Workspace): void {
+  const models = new Set<Model>([...systems.values()].flat().flatMap(modelsOf));
+  for (const model of models) {
+    for (const teacher of model.teacher ? modelsOf(model.teacher) : []) models.add(teacher);
+    mendModel(folderOf(model));
+  }
+}
+
+/** The models that have a say in a stored result. */
+export function modelsBehind(system: System, { models }: ResultRecord): Model[] {
+  return modelsOf(system).filter(({ key }) => models.some((model) => model.key === key));
+}
+
+/** If the error tells of damage: the run's file, or the cache's folder, whose files get new names when rebuilt. */
+export function placeOfDamage(error: unknown): string | undefined {
+  if (error instanceof LostRowsError) return error.place && dirname(error.place.file);
+  return error instanceof DamagedFileError ? error.place?.file : undefined;
+}
+
+/** Takes an error that tells of damage. */
+export async function clearDamage(error: unknown, { progress, signal }: CommonOptions): Promise<void> {
+  const { file } = (error as UserError).place as Place;
+  const damaged = [file];
+  if (error instanceof DamagedFileError) await rm(file, { force: true });
+  // A disk that has spoiled one file unseen may have spoiled many.
+  else damaged.push(...(await Store.scan(dirname(file), { recheck: true, signal })).damaged);
+  for (const path of damaged) progress?.note(`${path} was damaged, and is being rebuilt.`);
+}

@@ -1,7 +1,7 @@
 /** Makes damaged or incomplete work look like work that is yet to be done, so that `pepe run` does it again. */
 import { existsSync, rmSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { DamagedFileError } from '../../data/cache/parquet.ts';
 import { LostRowsError } from '../../data/cache/reader.ts';
 import { Store } from '../../data/cache/store.ts';
@@ -10,21 +10,23 @@ import type { CommonOptions } from '../context.ts';
 import type { ResultRecord } from './evaluate.ts';
 import { type Model, modelsOf, type System } from './plan.ts';
 import { listFolder } from './store.ts';
+import { encoderFile } from './trained.ts';
 import type { Workspace } from './workspace.ts';
 
 const RECORD = /^[0-9a-f]{16}\.json$/;
 const recordsIn = (folder: string) =>
   listFolder(folder).flatMap((name) => (RECORD.test(name) ? join(folder, name) : []));
 const scoresOf = (record: string) => record.replace(/json$/, 'parquet');
-const isTrained = (folder: string) => ['model.json', 'weights.parquet'].every((name) => existsSync(join(folder, name)));
 
-function mendModel(folder: string): void {
+function mendModel({ tuning: isTuned }: Model, folder: string): void {
   // Listed in the reverse of the order of writing, so that another command's progress never looks like a loss.
   const [results, tuning, scores] = ['results', 'tuning', 'scores'].map((name) => recordsIn(join(folder, name)));
   const record = [join(folder, 'model.json')].filter(existsSync);
   const lost = scores.filter((path) => !existsSync(scoresOf(path)));
+  const isWhole =
+    record.length > 0 && [join(folder, 'weights.parquet'), ...(isTuned ? [encoderFile(folder)] : [])].every(existsSync);
   // Another processor may train to other weights, so what came of the lost ones goes with them.
-  const useless = isTrained(folder)
+  const useless = isWhole
     ? [...lost, join(folder, 'checkpoint.parquet')]
     : [...results, ...tuning, ...scores, ...scores.map(scoresOf), ...record];
   for (const path of useless.filter(existsSync)) rmSync(path, { force: true });
@@ -34,8 +36,8 @@ function mendModel(folder: string): void {
 export function mendRuns({ systems, folderOf }: Workspace): void {
   const models = new Set<Model>([...systems.values()].flat().flatMap(modelsOf));
   for (const model of models) {
-    for (const teacher of model.teacher ? modelsOf(model.teacher) : []) models.add(teacher);
-    mendModel(folderOf(model));
+    for (const earlier of [model.teacher ?? [], model.continues ?? []].flat().flatMap(modelsOf)) models.add(earlier);
+    mendModel(model, folderOf(model));
   }
 }
 
@@ -54,6 +56,8 @@ export function placeOfDamage(error: unknown): string | undefined {
 export async function clearDamage(error: unknown, { progress, signal }: CommonOptions): Promise<void> {
   const { file } = (error as UserError).place as Place;
   const damaged = [file];
+  // A model may rightly have no average, so its absence would not tell of the loss.
+  if (basename(file) === 'average.parquet') await rm(join(dirname(file), 'model.json'), { force: true });
   if (error instanceof DamagedFileError) await rm(file, { force: true });
   // A disk that has spoiled one file unseen may have spoiled many.
   else damaged.push(...(await Store.scan(dirname(file), { recheck: true, signal })).damaged);

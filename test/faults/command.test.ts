@@ -22,7 +22,7 @@ async function expectCleanRecovery(project) {
 
 // Each kill comes fewer than this many moments into its stage, so that together they cannot get through it.
 const KILLS = [
-  ...Array(3).fill(['extraction', 17]),
+  ...Array(3).fill(['extraction', 15]),
   ...Array(4).fill(['training', 28]),
   ...Array(3).fill(['scoring', 7]),
 ];

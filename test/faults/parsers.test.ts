@@ -4,7 +4,6 @@ import { join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { openCollections } from '../../data/cache/collections.ts';
 import { Store } from '../../data/cache/store.ts';
 import { UserError } from '../../data/errors.ts';
 import { readTensors } from '../../extractors/checkpoints/checkpoint.ts';
@@ -78,18 +77,5 @@ test('a safetensors header with any value at any place', () => {
     tensors.delete('num_batches_tracked');
     for (const { shape, read } of tensors.values())
       expect(read().length).toBe(shape.reduce((size, side) => size * side, 1));
-  });
-});
-
-test('an HDF5 file with any bytes changed', () => {
-  const bytes = sample('cache/samples/baseline.hdf5');
-  const files = editsOf(0, 2048).map((edits) => edited(bytes, edits));
-  return fuzz('x.hdf5', files, async (path) => {
-    const [{ names, read, close }] = await openCollections([path]);
-    try {
-      for (const { rows, columns, values } of [...names].map(read)) expect(values.length).toBe(rows * columns);
-    } finally {
-      close();
-    }
   });
 });

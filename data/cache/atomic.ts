@@ -1,6 +1,8 @@
 /** Files that appear whole or not at all. */
 import { randomBytes } from 'node:crypto';
-import { type FileHandle, mkdir, open, readdir, rename, rm, stat } from 'node:fs/promises';
+import { existsSync, mkdirSync } from 'node:fs';
+import { type FileHandle, open, readdir, rename, rm, stat } from 'node:fs/promises';
+import { constants } from 'node:os';
 import { dirname, join } from 'node:path';
 import { UserError } from '../errors.ts';
 import { OWNER, OWNER_PATTERN, stateOf, transient } from './owner.ts';
@@ -11,7 +13,9 @@ export const TEMPORARY_NAME = new RegExp(`^\\.pepe-(${OWNER_PATTERN})-[0-9a-f]{8
 const ABANDONED_MS = 24 * 3600_000;
 
 export function errorCode(error: unknown): string | undefined {
-  return (error as NodeJS.ErrnoException | undefined)?.code;
+  const { code, errno } = (error ?? {}) as NodeJS.ErrnoException;
+  // Node 20 has no name for a full quota.
+  return errno === -constants.errno.EDQUOT ? 'EDQUOT' : code;
 }
 
 /** For `catch`: what another command has just removed is no fault. */
@@ -32,6 +36,17 @@ export function explainFullDisk(cause: unknown, file?: string): unknown {
   return new UserError(message, file === undefined ? undefined : { file }, { cause });
 }
 
+/** With those above it. Node's own `recursive` reports a full or read-only disk as a missing file. */
+export function makeFolder(folder: string): void {
+  if (existsSync(folder)) return;
+  if (dirname(folder) !== folder) makeFolder(dirname(folder));
+  try {
+    mkdirSync(folder);
+  } catch (error) {
+    if (errorCode(error) !== 'EEXIST') throw explainFullDisk(error, folder);
+  }
+}
+
 const swept = new Set<string>();
 
 /** Whoever does a killed command's work again writes to the same folder, and first clears what that one left there. */
@@ -50,7 +65,7 @@ export async function writeAtomically(path: string, fill: (file: FileHandle) => 
   const temporary = join(dirname(path), `.pepe-${OWNER}-${randomBytes(4).toString('hex')}.tmp`);
   transient.add(temporary);
   try {
-    await mkdir(dirname(path), { recursive: true });
+    makeFolder(dirname(path));
     await sweep(dirname(path)).catch(() => {});
     const file = await open(temporary, 'wx');
     try {

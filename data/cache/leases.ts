@@ -4,12 +4,12 @@
  * always sees the other.
  */
 import { randomBytes, randomInt } from 'node:crypto';
-import { mkdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { rmSync, statSync, writeFileSync } from 'node:fs';
 import { rm, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { keyOf } from '../keys.ts';
-import { namesIn, unlessMissing } from './atomic.ts';
+import { makeFolder, namesIn, unlessMissing } from './atomic.ts';
 import { unlessUnwritable } from './memo.ts';
 import { OWNER, OWNER_PATTERN, stateOf, transient } from './owner.ts';
 
@@ -46,7 +46,7 @@ setInterval(renew, RENEW_MS).unref();
 function take(folder: string, purpose: Purpose, token = '0'): Lease {
   const path = join(dirname(folder), '.leases', `${keyOf(basename(folder))}.${purpose}.${OWNER}.${token}`);
   try {
-    mkdirSync(dirname(path), { recursive: true });
+    makeFolder(dirname(path));
     writeFileSync(path, '');
     held.add(path);
     transient.add(path);

@@ -1,6 +1,6 @@
 /** Brings the cache up to date. With nothing missing it opens no audio file and loads no model code. */
-import { mkdir, statfs } from 'node:fs/promises';
-import { explainFullDisk } from '../../data/cache/atomic.ts';
+import { statfs } from 'node:fs/promises';
+import { makeFolder } from '../../data/cache/atomic.ts';
 import { inTurn, useFolder } from '../../data/cache/leases.ts';
 import { windowId } from '../../data/cache/rows.ts';
 import { Store } from '../../data/cache/store.ts';
@@ -90,7 +90,7 @@ async function announceSize(gaps: Gap[], { cacheFolder, progress }: FillOptions)
     .map(({ embedding, windows }) => `${windows.size.toLocaleString('en')} of ${embedding.name}`)
     .join(', ');
   const folder = embeddingsFolder(cacheFolder);
-  await mkdir(folder, { recursive: true }).catch((error) => Promise.reject(explainFullDisk(error, cacheFolder)));
+  makeFolder(folder);
   const { bavail, bsize, blocks } = await statfs(folder);
   // Some network file systems report no size at all.
   if (blocks > 0 && bavail * bsize < bytes) {

@@ -1,4 +1,5 @@
 import { mkdirSync, readdirSync, utimesSync, writeFileSync } from 'node:fs';
+import { constants } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import pLimit from 'p-limit';
@@ -76,6 +77,11 @@ test('work that waits does not hold up other work', async () => {
   const waiting = inTurn([taken], options, async () => {});
   await inTurn([join(taken, '../b')], options, async () => stop.abort());
   await expect(waiting).rejects.toMatchObject({ name: 'AbortError' });
+});
+
+test('a full quota, for which Node 20 has no name, is a full disk', async () => {
+  const error = Object.assign(new Error(), { errno: -constants.errno.EDQUOT, code: 'Unknown system error' });
+  await expect(writeAtomically(join(scratch(), 'file'), () => Promise.reject(error))).rejects.toThrow(/disk is full/);
 });
 
 test("a write clears abandoned temporary files, and nobody else's", async () => {

@@ -8,12 +8,13 @@ import { readScores, writeScores } from '../../data/score-store.ts';
 import type { ScoreSet } from '../../data/scores.ts';
 import type { Window } from '../../data/windows.ts';
 import { THREADS } from '../../engine/pool.ts';
-import { averageScores, chooseMembers } from '../../ensembles/index.ts';
+import { averageScores } from '../../ensembles/index.ts';
 import type { ComputeOptions } from '../context.ts';
 import type { Clip } from '../dataset/index.ts';
 import { extractionCost } from '../embeddings/read.ts';
 import type { Embedding } from '../embeddings/settings.ts';
 import type { Energy } from '../energy/energy.ts';
+import { aside } from './aside.ts';
 import { type Cost, distinct } from './costs.ts';
 import type { Passage } from './infer.ts';
 import { type Ensemble, type Model, modelsOf, type System, validationClips } from './plan.ts';
@@ -45,6 +46,10 @@ export class Builder {
   constructor(workspace: Workspace, options: ComputeOptions) {
     this.#workspace = workspace;
     this.#options = options;
+  }
+
+  get signal(): AbortSignal | undefined {
+    return this.#options.signal;
   }
 
   #once<T>(key: string, make: () => Promise<T>): Promise<T> {
@@ -203,7 +208,7 @@ export class Builder {
         postprocess: finishing.postprocess,
         dropEventFree: project.scoring.dropEventFree,
       };
-      const choice = chooseMembers(sets, clips.map(truthOf), settings);
+      const choice = await aside('chooseMembers', [sets, clips.map(truthOf), settings], this.#options.signal);
       await writeRecord(path, choice);
       return choice;
     };

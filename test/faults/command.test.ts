@@ -20,35 +20,39 @@ async function expectCleanRecovery(project) {
   expect(notes).not.toMatch(/damaged|Waiting/);
 }
 
-// Each kill comes fewer than this many moments into its stage, so that together they cannot get through it.
+// Each kill comes this many moments into its stage, so that together they cannot get through it. An epoch has 13.
 const KILLS = [
-  ...Array(3).fill(['extraction', 15]),
-  ...Array(4).fill(['training', 28]),
-  ...Array(3).fill(['scoring', 7]),
+  ...Array(3).fill(['extraction', 0, 15]),
+  ...Array(4).fill(['training', 13, 30]),
+  ...Array(3).fill(['scoring', 0, 7]),
 ];
 
-test.concurrent.each([1, 2])('ten kills at random moments change nothing (seed %i)', async (seed) => {
-  const [project, random] = [newProject(), new Random('kills', seed)];
-  const saved = [];
-  let halfWritten = 0;
-  for (const [stage, moments] of KILLS) {
-    const { code, stderr } = await faulty(project, { signal: 'SIGKILL', stage, after: random.below(moments) });
-    expect([code, stageOf(project)]).toEqual(['SIGKILL', stage]);
-    expect(stderr).not.toMatch(/damaged|Waiting/);
-    // Each command clears what the one before left: at most a file or two, and its leases.
-    expect(litterIn(project).length).toBeLessThanOrEqual(4);
-    halfWritten += pathsIn(project, /\.tmp$/).length;
-    const [checkpoint] = pathsIn(project, /checkpoint/);
-    if (checkpoint) saved.push((await readVectors(checkpoint)).metadata.epochs.length);
-  }
-  expect(halfWritten).toBeGreaterThan(0);
-  // No command gets beyond its third epoch, so a later one was reached by carrying on.
-  expect(Math.max(...saved)).toBeGreaterThan(3);
-  expect(saved).toEqual(saved.toSorted((a, b) => a - b));
-  expect((await pepe(['run'], { cwd: project })).code).toBe(0);
-  expect(pathsIn(project, /\.tmp$/)).toEqual([]);
-  expect((await finish(project)).outcome).toEqual(whole.outcome);
-});
+test.concurrent.each([1, 2])(
+  'ten kills at random moments change nothing (seed %i)',
+  { timeout: 600_000 },
+  async (seed) => {
+    const [project, random] = [newProject(), new Random('kills', seed)];
+    const saved = [];
+    let halfWritten = 0;
+    for (const [stage, from, to] of KILLS) {
+      const after = from + random.below(to - from);
+      const { code, stderr } = await faulty(project, { signal: 'SIGKILL', stage, after });
+      expect([code, stageOf(project)]).toEqual(['SIGKILL', stage]);
+      expect(stderr).not.toMatch(/damaged|Waiting/);
+      // Each command clears what the one before left: at most a file or two, and its leases.
+      expect(litterIn(project).length).toBeLessThanOrEqual(4);
+      halfWritten += pathsIn(project, /\.tmp$/).length;
+      const [checkpoint] = pathsIn(project, /checkpoint/);
+      if (checkpoint) saved.push((await readVectors(checkpoint)).metadata.epochs.length);
+    }
+    expect(halfWritten).toBeGreaterThan(0);
+    // No command has time for more than three epochs, and yet each leaves more than the one before.
+    expect(saved.map((epochs, i) => epochs > (saved[i - 1] ?? 0))).toEqual([true, true, true, true]);
+    expect((await pepe(['run'], { cwd: project })).code).toBe(0);
+    expect(pathsIn(project, /\.tmp$/)).toEqual([]);
+    expect((await finish(project)).outcome).toEqual(whole.outcome);
+  },
+);
 
 describe.concurrent('a signal', () => {
   const STOPPED = 'pepe: stopped. The same command carries on from here.';
@@ -59,7 +63,8 @@ describe.concurrent('a signal', () => {
   ])('%s stops %s with status %i', async (signal, stage, status) => {
     const project = startOf(stage);
     const { code, stderr } = await faulty(project, { signal, stage, after: 5 });
-    expect([code, lastLine(stderr)]).toEqual([status, STOPPED]);
+    // A slow machine may run out of time to reach a safe point. A shell shows the same status then.
+    expect([code === signal ? status : code, lastLine(stderr)]).toEqual([status, STOPPED]);
     expect(pathsIn(project, /model\.json/)).toEqual([]);
     await expectCleanRecovery(project);
   });

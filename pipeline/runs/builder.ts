@@ -2,21 +2,23 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
+import { inTurn } from '../../data/cache/leases.ts';
 import { keyOf } from '../../data/keys.ts';
 import { readScores, writeScores } from '../../data/score-store.ts';
 import type { ScoreSet } from '../../data/scores.ts';
 import type { Window } from '../../data/windows.ts';
 import { THREADS } from '../../engine/pool.ts';
-import { averageScores, chooseMembers } from '../../ensembles/index.ts';
+import { averageScores } from '../../ensembles/index.ts';
 import type { ComputeOptions } from '../context.ts';
 import type { Clip } from '../dataset/index.ts';
 import { extractionCost } from '../embeddings/read.ts';
 import type { Embedding } from '../embeddings/settings.ts';
 import type { Energy } from '../energy/energy.ts';
+import { aside } from './aside.ts';
 import { type Cost, distinct } from './costs.ts';
 import type { Passage } from './infer.ts';
 import { type Ensemble, type Model, modelsOf, type System, validationClips } from './plan.ts';
-import { readRecord, writeRecord } from './store.ts';
+import { listFolder, readRecord, writeRecord } from './store.ts';
 import { passagesOf, syllabusOf } from './syllabus.ts';
 import { type ModelRecord, readModelRecord } from './trained.ts';
 import { truthOf } from './truth.ts';
@@ -44,6 +46,10 @@ export class Builder {
   constructor(workspace: Workspace, options: ComputeOptions) {
     this.#workspace = workspace;
     this.#options = options;
+  }
+
+  get signal(): AbortSignal | undefined {
+    return this.#options.signal;
   }
 
   #once<T>(key: string, make: () => Promise<T>): Promise<T> {
@@ -90,6 +96,18 @@ export class Builder {
     return needs;
   }
 
+  /** Trains when a core is free, unless another command, for which it waits, does so first. */
+  #inTurn(model: Model, train: () => Promise<ModelRecord>): Promise<ModelRecord> {
+    const { progress, signal } = this.#options;
+    const folder = this.#workspace.folderOf(model);
+    const onWait = () => progress?.note(`Waiting for another command, which is training ${model.name}.`);
+    const limit = model.tuning ? this.#tuningLimit : this.#limit;
+    return inTurn([folder], { limit, onWait, signal }, async () => {
+      // Listing the folder makes a network file system look again.
+      return (listFolder(folder).length > 0 && readModelRecord(folder)) || train();
+    });
+  }
+
   trained(model: Model): Promise<ModelRecord> {
     return this.#once(model.key, async () => readModelRecord(this.#workspace.folderOf(model)) ?? this.#train(model));
   }
@@ -111,8 +129,7 @@ export class Builder {
     const first = model.continues && { record: await this.trained(model.continues), folder: folderOf(model.continues) };
     const costs = distinct([...extraction, ...(labels?.costs ?? []), ...(first?.record.costs ?? [])]);
     const { fit } = await import('./fit.ts');
-    return (model.tuning ? this.#tuningLimit : this.#limit)(() => {
-      this.#options.signal?.throwIfAborted();
+    return this.#inTurn(model, () => {
       return fit(model, {
         ...this.#options,
         folder: folderOf(model),
@@ -191,7 +208,7 @@ export class Builder {
         postprocess: finishing.postprocess,
         dropEventFree: project.scoring.dropEventFree,
       };
-      const choice = chooseMembers(sets, clips.map(truthOf), settings);
+      const choice = await aside('chooseMembers', [sets, clips.map(truthOf), settings], this.#options.signal);
       await writeRecord(path, choice);
       return choice;
     };

@@ -16,6 +16,7 @@ export interface Checkpoint {
   /** Their moving average, if the method follows them with one. */
   bestAverage?: Float32Array;
   epochs: Epoch[];
+  stepSeconds: number;
 }
 
 export interface TrainOptions {
@@ -41,9 +42,12 @@ export interface Trained {
   epochs: Epoch[];
   /** The epoch that `weights` come from. */
   best: Epoch;
-  /** Time in the steps, batch assembly included, of this call. */
+  /** Time in the steps, batch assembly included. */
   stepSeconds: number;
 }
+
+const diverged = (what: string, step: number) =>
+  new UserError(`${what} at step ${step}. Lower learningRate, or set standardize: true.`);
 
 export async function train(options: TrainOptions): Promise<Trained> {
   const { network, settings, batches, stepper, resume, signal } = options;
@@ -56,7 +60,7 @@ export async function train(options: TrainOptions): Promise<Trained> {
   const bestAverage = resume?.bestAverage ?? (follows ? state.average?.slice() : undefined);
   const epochs = [...(resume?.epochs ?? [])];
   let step = epochs.at(-1)?.step ?? 0;
-  let stepSeconds = 0;
+  let stepSeconds = resume?.stepSeconds ?? 0;
 
   while (step < settings.maxSteps && !select(epochs, settings).stop) {
     const started = performance.now();
@@ -74,10 +78,7 @@ export async function train(options: TrainOptions): Promise<Trained> {
       step++;
       // The next batch is read while the threads work on this one.
       const [result, next] = await Promise.all([stepper.step(shards, step), left ? draw(step + 1) : []]);
-      if (!Number.isFinite(result.loss))
-        throw new UserError(
-          `The loss is ${result.loss} at step ${step}. Lower learningRate, or set standardize: true.`,
-        );
+      if (!Number.isFinite(result.loss)) throw diverged(`The loss is ${result.loss}`, step);
       shards = next;
       means.loss += result.loss / length;
       means.supervised += result.supervised / length;
@@ -86,12 +87,13 @@ export async function train(options: TrainOptions): Promise<Trained> {
     stepSeconds += (performance.now() - started) / 1e3;
 
     const weights = state.weights.slice();
+    if (!weights.every(Number.isFinite)) throw diverged('A weight is not finite', step);
     epochs.push({ step, ...means, prior: prior.mean, objective: await options.validate(weights) });
     if (select(epochs, settings).best === epochs.length - 1) {
       best.set(weights);
       bestAverage?.set(state.average ?? []);
     }
-    await options.onEpoch?.({ state, best, bestAverage, epochs });
+    await options.onEpoch?.({ state, best, bestAverage, epochs, stepSeconds });
   }
   return { weights: best, average: bestAverage, epochs, best: epochs[select(epochs, settings).best], stepSeconds };
 }

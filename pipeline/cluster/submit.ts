@@ -10,6 +10,7 @@ import type { CommonOptions } from '../context.ts';
 import { downloadOptions } from '../embeddings/resolve.ts';
 import type { Embedding } from '../embeddings/settings.ts';
 import { plansOf } from '../runs/left-out.ts';
+import { mendRuns } from '../runs/mend.ts';
 import type { RunOptions } from '../runs/run.ts';
 import { listFolder, readRecord, writeRecord } from '../runs/store.ts';
 import { openWorkspace, type Workspace } from '../runs/workspace.ts';
@@ -225,7 +226,9 @@ export async function submit(options: SubmitOptions = {}): Promise<Submission> {
   const resources = resourcesOf(options);
   if (!dryRun) await slurm('sbatch', ['--version']);
 
-  const { workspace, lacks } = await choosePlan(await openWorkspace(options, options.names), options);
+  const whole = await openWorkspace(options, options.names);
+  if (!dryRun) mendRuns(whole);
+  const { workspace, lacks } = await choosePlan(whole, options);
   const stages = stagesOf(workspace, lacks, resources, shards);
   if (stages.length === 0) return { jobs: [] };
   const { project, systems } = workspace;

@@ -5,6 +5,7 @@ import { keyOf } from '../../data/keys.ts';
 import { type Embedding, withMembers } from '../embeddings/settings.ts';
 import { Builder, type Need } from '../runs/builder.ts';
 import { Evaluator } from '../runs/evaluate.ts';
+import { staleSystems } from '../runs/mend.ts';
 import { type Model, modelsOf, type System } from '../runs/plan.ts';
 import { readModelRecord } from '../runs/trained.ts';
 import type { Workspace } from '../runs/workspace.ts';
@@ -25,12 +26,10 @@ export function planKey(workspace: Workspace): string {
   return keyOf(allSystems(workspace).map(({ key }) => key));
 }
 
-/** The systems that have no stored result, and the sets of clips that a result takes. */
+/** The systems that are stale, and the sets of clips that a result takes. */
 export function outstanding(workspace: Workspace) {
   const builder = new Builder(workspace, {});
-  const evaluator = new Evaluator(workspace, builder);
-  const stale = [...workspace.systems.values()].flat().filter((system) => !evaluator.stored(system));
-  return { builder, stale, sets: evaluator.splits.map(({ clips }) => clips) };
+  return { builder, ...staleSystems(workspace, builder, new Evaluator(workspace, builder)) };
 }
 
 /** All of the cache's rows that the outstanding work reads. */

@@ -10,6 +10,7 @@ import { UserError } from '../../data/errors.ts';
 import { type CommonOptions, type ProjectOptions, SILENT } from '../context.ts';
 import type { Energy } from '../energy/energy.ts';
 import { loadProject } from '../project/index.ts';
+import { mayRead } from '../runs/reading.ts';
 import { energyOf } from './read.ts';
 import { embeddingsFolder, resolveEmbeddings } from './resolve.ts';
 import { type Embedding, withMembers } from './settings.ts';
@@ -118,10 +119,10 @@ function reasonToKeep({ embedding }: CacheEntry, shared: boolean): string | unde
     : undefined;
 }
 
-/** Removes the embeddings that the project does not name, and what killed commands left behind. */
+/** Removes the embeddings that the project neither names nor reads, and what killed commands left behind. */
 export async function pruneCache(options: PruneOptions = {}): Promise<Pruned[]> {
   const { keys = [], dryRun, signal } = options;
-  const { folder: projectFolder, cacheFolder, embeddings } = await loadProject(options);
+  const { folder: projectFolder, cacheFolder, embeddings, models } = await loadProject(options);
   const folders = await foldersOf(cacheFolder);
   const results: Pruned[] = [];
   if (keys.length > 0) {
@@ -135,7 +136,8 @@ export async function pruneCache(options: PruneOptions = {}): Promise<Pruned[]> 
   if (folders.length === 0) return results;
 
   const named = await resolveEmbeddings(embeddings, Object.keys(embeddings), { ...options, cacheFolder });
-  const wanted = new Set(withMembers([...named.values()]).map(({ key }) => key));
+  const read = Object.values(models).flatMap((model) => mayRead(named.get(model.embedding) as Embedding, model));
+  const wanted = new Set(withMembers([...named.values(), ...read]).map(({ key }) => key));
   const shared = !cacheFolder.startsWith(projectFolder + sep);
   for (const entry of await entriesOf(folders, { keepDamaged: true, signal })) {
     const which = { key: entry.key, name: entry.embedding?.name };

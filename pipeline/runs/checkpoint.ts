@@ -17,7 +17,7 @@ const pathIn = (folder: string) => join(folder, 'checkpoint.parquet');
 export async function readCheckpoint(folder: string): Promise<Saved | undefined> {
   if (!existsSync(pathIn(folder))) return undefined;
   try {
-    const { vectors, metadata } = await readVectors<Pick<Saved, 'epochs' | 'energy'>>(pathIn(folder));
+    const { vectors, metadata } = await readVectors<Pick<Saved, 'epochs' | 'stepSeconds' | 'energy'>>(pathIn(folder));
     const { best, bestAverage, ...state } = vectors;
     return { state: state as OptimizerState, best, bestAverage, ...metadata };
   } catch (error) {
@@ -26,8 +26,8 @@ export async function readCheckpoint(folder: string): Promise<Saved | undefined>
   }
 }
 
-export function writeCheckpoint(folder: string, { state, best, bestAverage, epochs, energy }: Saved): Promise<void> {
-  return writeVectors(pathIn(folder), { ...state, best, bestAverage }, { epochs, energy });
+export function writeCheckpoint(folder: string, { state, best, bestAverage, ...metadata }: Saved): Promise<void> {
+  return writeVectors(pathIn(folder), { ...state, best, bestAverage }, metadata);
 }
 
 export const removeCheckpoint = (folder: string) => rm(pathIn(folder), { force: true });

@@ -7,7 +7,8 @@ import { LostRowsError } from '../../data/cache/reader.ts';
 import { Store } from '../../data/cache/store.ts';
 import type { Place, UserError } from '../../data/errors.ts';
 import type { CommonOptions } from '../context.ts';
-import type { ResultRecord } from './evaluate.ts';
+import type { Builder } from './builder.ts';
+import type { Evaluator } from './evaluate.ts';
 import { type Model, modelsOf, type System } from './plan.ts';
 import { listFolder } from './store.ts';
 import { encoderFile } from './trained.ts';
@@ -41,9 +42,20 @@ export function mendRuns({ systems, folderOf }: Workspace): void {
   }
 }
 
-/** The models that have a say in a stored result. */
-export function modelsBehind(system: System, { models }: ResultRecord): Model[] {
-  return modelsOf(system).filter(({ key }) => models.some((model) => model.key === key));
+/** The systems that lack a result or a part of what it came from, and the sets of clips that a result takes. */
+export function staleSystems({ systems }: Workspace, builder: Builder, evaluator: Evaluator) {
+  const sets = evaluator.splits.map(({ clips }) => clips);
+  const isStale = (system: System) => {
+    const behind = evaluator.stored(system)?.models.map(({ key }) => key);
+    return (
+      !behind ||
+      builder.needs(
+        modelsOf(system).filter(({ key }) => behind.includes(key)),
+        sets,
+      ).length > 0
+    );
+  };
+  return { stale: [...systems.values()].flat().filter(isStale), sets };
 }
 
 /** If the error tells of damage: the run's file, or the cache's folder, whose files get new names when rebuilt. */

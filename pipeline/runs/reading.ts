@@ -1,10 +1,12 @@
 /** What a model reads of its embedding's encoder: the adapters' layers, and where fine-tuning starts. */
+
 import type { Tap } from '../../extractors/encoder.ts';
 import type { HeadShape } from '../../heads/head.ts';
 import { retapped, stackedEmbedding } from '../embeddings/keyed.ts';
 import type { Embedding, EncodedEmbedding } from '../embeddings/settings.ts';
 import { SettingError } from '../project/issues.ts';
 import type { ModelSettings } from '../project/schema.ts';
+import { RECIPES } from './recipes.ts';
 
 export interface Tuning {
   /** The layers that the head reads, in its order. */
@@ -88,4 +90,18 @@ export function readingOf(named: Embedding, choice: Choice): Reading {
       : { layer: Math.min(frozenBlocks, ...depths), frames: 'tokens' };
   const cached = retapped(named.kind === 'encoded' ? named : layers[0], start);
   return { ...reading, cached, tuning: { taps, frozenBlocks } };
+}
+
+/** What a model may read from the cache, whatever the data: with its AT adapter, and without. */
+export function mayRead(named: Embedding, model: ModelSettings): Embedding[] {
+  const head = model.head ?? RECIPES[model.recipe ?? 'quick'].head;
+  return [model.atLayer, 'none' as const].flatMap((atLayer) => {
+    try {
+      return readingOf(named, { ...model, head, atLayer }).cached;
+    } catch (error) {
+      // A model that cannot run reads nothing, and `pepe run` says why.
+      if (error instanceof SettingError) return [];
+      throw error;
+    }
+  });
 }

@@ -4,7 +4,7 @@ import { type ComputeOptions, type ProjectOptions, SILENT } from '../context.ts'
 import { Builder } from './builder.ts';
 import { Evaluator } from './evaluate.ts';
 import { leaveOut } from './left-out.ts';
-import { clearDamage, mendRuns, modelsBehind, placeOfDamage } from './mend.ts';
+import { clearDamage, mendRuns, placeOfDamage, staleSystems } from './mend.ts';
 import type { System } from './plan.ts';
 import { meritOf, type RunResult, resultsOf } from './results.ts';
 import { openWorkspace, type Workspace } from './workspace.ts';
@@ -30,13 +30,9 @@ export async function build(workspace: Workspace, options: ComputeOptions, repai
   const signal = AbortSignal.any([failure.signal, ...(options.signal ? [options.signal] : [])]);
   const builder = new Builder(workspace, { ...options, signal });
   const evaluator = new Evaluator(workspace, builder);
-  const sets = evaluator.splits.map(({ clips }) => clips);
   try {
     mendRuns(workspace);
-    const stale = [...workspace.systems.values()].flat().filter((system) => {
-      const record = evaluator.stored(system);
-      return !record || builder.needs(modelsBehind(system, record), sets).length > 0;
-    });
+    const { stale, sets } = staleSystems(workspace, builder, evaluator);
     const needs = builder.needs(stale, sets);
     if (needs.length > 0) {
       const { fillCache } = await import('../embeddings/fill.ts');

@@ -37,7 +37,7 @@ export async function writeRecord(path: string, record: object): Promise<void> {
 export function readRecord<Content>(path: string): Content | undefined {
   if (!existsSync(path)) return undefined;
   const text = readFileSync(path, 'utf8');
-  let parsed: { version: number; checksum: number };
+  let parsed: { version: number; checksum?: number };
   try {
     parsed = JSON.parse(text) ?? {};
   } catch {
@@ -45,7 +45,8 @@ export function readRecord<Content>(path: string): Content | undefined {
   }
   const { version, checksum, ...record } = parsed;
   // The checksum covers the version, so a right one shows that this version wrote the file, whatever it says now.
-  if (checksum === checksumOf(record)) return record as Content;
+  if (checksum === checksumOf(record) || (checksum === undefined && version === RECORD_VERSION))
+    return record as Content;
   if (version > RECORD_VERSION)
     throw new UserError(`is a run of format ${version}, and this pepe reads up to ${RECORD_VERSION}. Update pepe.`, {
       file: path,

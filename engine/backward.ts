@@ -16,11 +16,23 @@ export function withGradient(inputs: tf.Tensor[], forward: () => tf.Tensor, back
   })(...inputs);
 }
 
-/** With s = x/√2, the slope is (1 + erf s + 2/√π · s · exp(−s²)) / 2. */
-export const geluBackward: Backward = (dy, [x]) => {
+/** GELU and its slope. With s = x/√2 and Φ = (1 + erf s)/2, they are x·Φ and Φ + s·exp(−s²)/√π. */
+function geluOf(x: tf.Tensor) {
   const s = tf.mul(x, Math.SQRT1_2);
-  const bump = tf.mul(s, tf.exp(tf.sub(Math.log(2 / Math.sqrt(Math.PI)), tf.square(s))));
-  return [tf.mul(tf.mul(tf.add(tf.add(tf.erf(s), bump), 1), 0.5), dy)];
+  const share = tf.mul(tf.add(tf.erf(s), 1), 0.5);
+  const bump = tf.mul(s, tf.exp(tf.sub(-Math.log(Math.PI) / 2, tf.square(s))));
+  return { value: () => tf.mul(x, share), slope: tf.add(share, bump) };
+}
+
+export const geluBackward: Backward = (dy, [x]) => [tf.mul(geluOf(x).slope, dy)];
+
+const asRows = (x: tf.Tensor) => tf.reshape(x, [-1, x.shape[x.rank - 1]]);
+
+/** For a linear layer on a GELU, whose values are a quarter of what a block would keep, and so are computed again. */
+export const geluLinearBackward: Backward = (dy, [x, weight]) => {
+  const [{ value, slope }, dRows] = [geluOf(asRows(x)), asRows(dy)];
+  const dx = tf.reshape(tf.mul(slope, tf.matMul(dRows, weight)), x.shape);
+  return [dx, tf.matMul(dRows, value(), true), tf.sum(dRows, 0)];
 };
 
 /** `x` with zero mean and unit variance over its last axis, and the factor that gave it that variance. */
@@ -36,7 +48,7 @@ export const layerNormBackward =
     const { unit, scale } = normalised(x, epsilon);
     const dUnit = tf.mul(dy, weight);
     const along = tf.add(tf.mul(unit, tf.mean(tf.mul(dUnit, unit), -1, true)), tf.mean(dUnit, -1, true));
-    const overRows = (terms: tf.Tensor) => tf.sum(tf.reshape(terms, [-1, weight.size]), 0);
+    const overRows = (terms: tf.Tensor) => tf.sum(asRows(terms), 0);
     return [tf.mul(tf.sub(dUnit, along), scale), overRows(tf.mul(dy, unit)), overRows(dy)];
   };
 

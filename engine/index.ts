@@ -3,7 +3,7 @@ export { compile, loadGraph } from './compile.ts';
 export { constant } from './eager.ts';
 export { gradients, withoutGradient } from './gradients.ts';
 export { compileInPlace, MAX_IN_PLACE_VALUES } from './in-place.ts';
-export { callsThatFit, release } from './memory.ts';
+export { memoryOptions, release } from './memory.ts';
 export type * from './program.ts';
 export { recorder } from './recorder.ts';
 export { scan } from './scan.ts';

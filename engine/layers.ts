@@ -3,7 +3,7 @@
  * form in `fused.ts`, which a trace uses and which follows the precision. `backward.ts` has their gradients.
  */
 import * as tf from '@tensorflow/tfjs-core';
-import { attentionBackward, geluBackward, headsOf, layerNormBackward, normalised, withGradient } from './backward.ts';
+import { attentionBackward, geluBackward, geluLinearBackward, headsOf, layerNormBackward, normalised, withGradient } from './backward.ts';
 import * as fused from './fused.ts';
 import { recorder } from './recorder.ts';
 
@@ -37,8 +37,10 @@ export function gelu(x: tf.Tensor): tf.Tensor {
   return tf.mul(tf.mul(x, 0.5), tf.add(tf.erf(tf.mul(x, Math.SQRT1_2)), 1));
 }
 
-export function feedForward(x: tf.Tensor, up: Affine, down: Affine): tf.Tensor {
-  return linear(gelu(linear(x, up)), down);
+export function feedForward(x: tf.Tensor, up: Affine, down: Required<Affine>): tf.Tensor {
+  const wide = linear(x, up);
+  const rest = () => linear(gelu(wide), down);
+  return learning() ? withGradient([wide, down.weight, down.bias], rest, geluLinearBackward) : rest();
 }
 
 /** (x − mean)/√(variance + ε) · weight + bias over the last axis. It is float32 at every precision. */

@@ -1,6 +1,6 @@
 import { totalmem } from 'node:os';
 import { MessageChannel } from 'node:worker_threads';
-import type { Values } from './program.ts';
+import type { CompileOptions, Values } from './program.ts';
 
 const { port1: drain } = new MessageChannel();
 drain.close();
@@ -13,8 +13,10 @@ export function release(arrays: Iterable<Values>): void {
   drain.postMessage(null, [...new Set([...arrays].map((values) => values.buffer as ArrayBuffer))]);
 }
 
-/** How many calls of `bytes` each may run at once: as many as fit in a third of the memory that the process may use. */
-export function callsThatFit(bytes: number): number {
+const LARGE_CALL_BYTES = 2e9;
+
+/** For calls that hold `bytes` each: as many at once as fit in two fifths of the memory that the process may use. */
+export function memoryOptions(bytes: number): Pick<CompileOptions, 'threads' | 'lean'> {
   const limit = Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY);
-  return Math.max(1, Math.floor(limit / 3 / bytes));
+  return { threads: Math.max(1, Math.floor((0.4 * limit) / bytes)), lean: bytes > LARGE_CALL_BYTES };
 }

@@ -34,6 +34,8 @@ export interface CompileOptions {
   inline?: boolean;
   /** At most this many threads hold a session, each with its own copy of the constants. */
   threads?: number;
+  /** Gives a call's memory back as it goes, instead of keeping it for the next: slower, but gigabytes do not pile up. */
+  lean?: boolean;
 }
 
 export interface Program {

@@ -3,9 +3,9 @@ import { createRequire } from 'node:module';
 import type * as Ort from 'onnxruntime-node';
 import type { Node, Value, ValueType } from './graph.ts';
 import { encodeModel } from './onnx.ts';
-import type { Device, TensorSpec, Values } from './program.ts';
+import type { CompileOptions, Device, TensorSpec, Values } from './program.ts';
 
-export interface SessionOptions {
+export interface SessionOptions extends Pick<CompileOptions, 'lean'> {
   device: Device;
   inputs: Record<string, TensorSpec>;
 }
@@ -57,7 +57,7 @@ async function clipsInt8Products(): Promise<boolean> {
 
 let clips: Promise<boolean> | undefined;
 
-export async function openSession(model: Uint8Array, { device, inputs }: SessionOptions): Promise<Session> {
+export async function openSession(model: Uint8Array, { device, inputs, lean }: SessionOptions): Promise<Session> {
   const ort = loadRuntime();
   clips ??= clipsInt8Products();
   const session = await ort.InferenceSession.create(model, {
@@ -65,6 +65,7 @@ export async function openSession(model: Uint8Array, { device, inputs }: Session
     // Threads inside an operator help little; the pool runs a session on each core instead.
     intraOpNumThreads: 1,
     graphOptimizationLevel: 'all',
+    ...(lean && { enableCpuMemArena: false, enableMemPattern: false }),
     logSeverityLevel: 3,
     extra: {
       // Exact int8 products, which take twice as long, so only where the fast ones clip.

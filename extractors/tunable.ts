@@ -55,8 +55,8 @@ export function tunable(model: Model, { source, frozenBlocks, taps, windowSecond
   const learning = Object.entries(model.parameters).filter(([name]) => learns(name));
   const stored = storedWeights(model.parameters);
   const tokens = grid.leading + grid.columns * grid.rows;
-  // A block keeps 16 values for each of its input's, and their gradients; one block at a time has its attention weights.
-  const values = tokens * model.width * (32 * (deepest - source.layer) + (3 * tokens) / 64);
+  // A block keeps 12 values for each of its input's, and one block at a time has its attention weights.
+  const values = tokens * model.width * (12 * (deepest - source.layer) + (3 * tokens) / 64);
 
   return {
     weights: Object.fromEntries(learning),

@@ -1,6 +1,6 @@
 /** The windows that a head reads, by row. */
 import { fromHalf } from '../data/half.ts';
-import { callsThatFit, compile, type EngineName } from '../engine/index.ts';
+import { compile, type EngineName, memoryOptions } from '../engine/index.ts';
 import { validFrames } from './layers.ts';
 import type { Network, Placement, Scaling } from './network.ts';
 
@@ -79,7 +79,7 @@ async function* headInputs(network: Network, features: Features, rows: number[],
       inputs: { x: network.input(1), valid: { shape: [1] } },
       compute: ({ x, valid }) => ({ seen: network.embed({}, x, valid) }),
     },
-    { ...placement, threads: callsThatFit(network.callBytes(0, 2)) },
+    { ...placement, ...memoryOptions(network.callBytes(0, 2)) },
   );
   try {
     for (let first = 0; first < rows.length; first += program.concurrency) {

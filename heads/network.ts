@@ -131,7 +131,7 @@ export class Network {
 
   /** About what a call holds in memory for its windows, with `copies` of the weights. */
   callBytes(windows: number, copies: number): number {
-    const recurrent = 4 * 32 * this.head.frames * this.shape.hidden * this.shape.layers;
+    const recurrent = 4 * 24 * this.head.frames * this.shape.hidden * this.shape.layers;
     return (
       4 * copies * (this.headParameters + (this.backbone?.parameters ?? 0)) +
       windows * (recurrent + (this.backbone?.windowBytes ?? 0))

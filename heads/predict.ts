@@ -1,6 +1,6 @@
 /** Runs a head over many windows. */
 import pLimit from 'p-limit';
-import { callsThatFit, compile } from '../engine/index.ts';
+import { compile, memoryOptions } from '../engine/index.ts';
 import { type Features, readRows } from './features.ts';
 import type { Network, Placement } from './network.ts';
 
@@ -27,7 +27,7 @@ export async function compilePredictor(network: Network, placement: Placement = 
       compute: ({ weights, x, valid }) => ({ ...network.predict(weights, x, valid) }),
     },
     // Without a way back, a window needs a small part of the memory.
-    { ...placement, inline: light, threads: callsThatFit(network.callBytes(batch / 4, 2)) },
+    { ...placement, inline: light, ...memoryOptions(network.callBytes(batch / 4, 2)) },
   );
   const { classes } = network.shape;
   const size = network.head.frames * classes;

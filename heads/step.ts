@@ -5,7 +5,7 @@
 import * as tf from '@tensorflow/tfjs-core';
 import pLimit from 'p-limit';
 import { UserError } from '../data/errors.ts';
-import { callsThatFit, compile, compileInPlace, MAX_IN_PLACE_VALUES, release } from '../engine/index.ts';
+import { compile, compileInPlace, MAX_IN_PLACE_VALUES, memoryOptions, release } from '../engine/index.ts';
 import type { Batches, Shard } from './batches.ts';
 import { METHODS } from './methods/index.ts';
 import { type Network, type Placement, prefixed } from './network.ts';
@@ -60,8 +60,8 @@ export async function compileStep(
   const inline = settings.shards === 1 && !network.backbone && network.head.macs * rows < SMALL_STEP;
   const computation = objective(network, batches, settings);
   // The gradient is there twice: in the graph, and as its output.
-  const threads = callsThatFit(network.callBytes(rows, modelNames.length + 2));
-  const program = await compile(computation, { ...placement, inline, threads });
+  const memory = memoryOptions(network.callBytes(rows, modelNames.length + 2));
+  const program = await compile(computation, { ...placement, ...memory, inline });
   const limit = pLimit(program.concurrency);
   const inputNames = Object.keys(computation.inputs);
   const partsOf = (name: string, flat = vectors[name], prefix = name) => prefixed(`${prefix}.`, network.parts(flat));

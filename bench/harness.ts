@@ -2,6 +2,7 @@
 import { spawn } from 'node:child_process';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { median } from '../data/statistics.ts';
 
 /** The checkout. This file runs from dist/bench/. */
 export const ROOT = fileURLToPath(new URL('../../', import.meta.url));
@@ -81,11 +82,6 @@ export function run<Json = unknown>(file: string, args: string[], options: RunOp
 
 export function runPepe<Json = unknown>(args: string[], options?: RunOptions): Promise<Finished<Json>> {
   return run(process.execPath, [resolve(ROOT, 'dist/pipeline/cli/main.js'), ...args], options);
-}
-
-export function median(values: number[]): number {
-  const sorted = values.toSorted((a, b) => a - b);
-  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
 /** The median wall time of `repeats` calls, after `warmups` that are not timed. */

@@ -1,5 +1,6 @@
 /** The paper's linear head with a mean teacher, for as many steps as PyTorch takes; and a run with nothing to do. */
-import { type Benchmark, median, medianSeconds } from './harness.ts';
+import { median } from '../data/statistics.ts';
+import { type Benchmark, medianSeconds } from './harness.ts';
 import { forSeeds, warmStack } from './stack.ts';
 
 export const benchmark: Benchmark = async (bench) => {

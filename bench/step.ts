@@ -1,8 +1,9 @@
 /** One mean-teacher step of the paper's BiGRU, batch assembly included, beside the fastest of PyTorch's three forms. */
 
+import { median } from '../data/statistics.ts';
 import { compileStep } from '../heads/step.ts';
 import { train } from '../heads/train.ts';
-import { type Benchmark, median, type Row } from './harness.ts';
+import type { Benchmark, Row } from './harness.ts';
 import { syntheticTask } from './synthetic.ts';
 
 const SHAPES = [

@@ -1,4 +1,5 @@
 /** What a data set holds, by source and by class. */
+import { median } from '../../data/statistics.ts';
 import { union } from '../../metrics/spans.ts';
 import { isTraining, type Split } from './settings.ts';
 import { append, type Clip, classesOf, type Dataset, type Problem } from './types.ts';
@@ -31,8 +32,8 @@ export interface DatasetReport {
   classes: ClassSummary[];
 }
 
-function median(values: number[] = []): number | undefined {
-  return values.length > 0 ? Float64Array.from(values).sort()[values.length >> 1] : undefined;
+function medianOf(values: number[] = []): number | undefined {
+  return values.length > 0 ? median(values) : undefined;
 }
 
 /** The lengths of each class's events in training; nothing is ever chosen on test. */
@@ -46,7 +47,7 @@ function eventLengths({ sources }: Dataset): Map<string, number[]> {
 
 /** The median length of the events in training, if any have times. */
 export function typicalEventSeconds(dataset: Dataset): number | undefined {
-  return median([...eventLengths(dataset).values()].flat());
+  return medianOf([...eventLengths(dataset).values()].flat());
 }
 
 function secondsOf({ annotated, durationSeconds }: Clip): number {
@@ -69,6 +70,6 @@ export function reportOn(dataset: Dataset): DatasetReport {
       const seconds = clips.reduce((sum, clip) => sum + secondsOf(clip), 0);
       return { name, split, clips: clips.length, listed, seconds, made };
     }),
-    classes: [...counts].map(([name, labels]) => ({ name, labels, medianSeconds: median(lengths.get(name)) })),
+    classes: [...counts].map(([name, labels]) => ({ name, labels, medianSeconds: medianOf(lengths.get(name)) })),
   };
 }

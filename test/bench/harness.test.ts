@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { markdownTable, median, run } from '../../bench/harness.ts';
+import { markdownTable, run } from '../../bench/harness.ts';
+import { median } from '../../data/statistics.ts';
 
 test('a ratio above one always favours pepe', () => {
   const table = markdownTable([

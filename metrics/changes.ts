@@ -38,15 +38,19 @@ export class ChangeLog {
     this.#fields.set(fields);
   }
 
+  /** Hands the changes over, and lets go of their memory. */
   sorted(): Changes {
-    const order = descendingOrder(this.#levels.subarray(0, this.#length));
+    const [unsorted, fields] = [this.#levels.subarray(0, this.#length), this.#fields];
+    [this.#levels, this.#fields, this.#length] = [new Float64Array(1), new Int32Array(3), 0];
+    const order = descendingOrder(unsorted);
     const levels = new Float64Array(order.length);
     const [clips, kinds, amounts] = [0, 1, 2].map(() => new Int32Array(order.length));
+    for (let i = 0; i < order.length; i++) levels[i] = unsorted[order[i]];
     for (let i = 0; i < order.length; i++) {
-      levels[i] = this.#levels[order[i]];
-      clips[i] = this.#fields[3 * order[i]];
-      kinds[i] = this.#fields[3 * order[i] + 1];
-      amounts[i] = this.#fields[3 * order[i] + 2];
+      const at = 3 * order[i];
+      clips[i] = fields[at];
+      kinds[i] = fields[at + 1];
+      amounts[i] = fields[at + 2];
     }
     return { levels, clips, kinds, amounts, lasting: lastingFalseAlarms(clips, kinds, amounts) };
   }
@@ -66,29 +70,35 @@ function lastingFalseAlarms(clips: Int32Array, kinds: Int32Array, amounts: Int32
   return lasting;
 }
 
-/** The indices of the values from highest to lowest. A radix sort: linear, and many times faster than a comparator. */
+const DIGIT_BITS = 11;
+const DIGIT_MASK = 2 ** DIGIT_BITS - 1;
+
+/**
+ * The indices of the values from highest to lowest, equal ones in their order. A radix sort by each half of the bits,
+ * whose keys move with the indices: looking them up in every pass would miss the processor's cache on a large set.
+ */
 function descendingOrder(values: Float64Array): Int32Array {
   const count = values.length;
-  // Big-endian bits, with all but the sign flipped for positive numbers, ascend as the numbers descend.
-  const keys = new Uint8Array(8 * count);
-  const view = new DataView(keys.buffer);
-  let order = new Int32Array(count);
-  let spare = new Int32Array(count);
-  for (let i = 0; i < count; i++) {
-    order[i] = i;
-    view.setFloat64(8 * i, values[i]);
-    if (keys[8 * i] >= 128) continue;
-    view.setInt32(8 * i, view.getInt32(8 * i) ^ 0x7fffffff);
-    view.setInt32(8 * i + 4, ~view.getInt32(8 * i + 4));
-  }
-  const starts = new Int32Array(257);
-  for (let byte = 7; byte >= 0; byte--) {
-    starts.fill(0);
-    for (let i = 0; i < count; i++) starts[keys[8 * i + byte] + 1]++;
-    if (starts.includes(count)) continue;
-    for (let digit = 1; digit < 257; digit++) starts[digit] += starts[digit - 1];
-    for (let i = 0; i < count; i++) spare[starts[keys[8 * order[i] + byte]]++] = order[i];
-    [order, spare] = [spare, order];
+  const words = new Int32Array(values.buffer, values.byteOffset, 2 * count); // [values, (low, high)]
+  let [order, keys, nextOrder, nextKeys] = [0, 1, 2, 3].map(() => new Int32Array(count));
+  for (let i = 0; i < count; i++) order[i] = i;
+  const starts = new Int32Array(DIGIT_MASK + 2);
+  for (const half of [0, 1]) {
+    // With all but the sign flipped for positive numbers, the bits ascend as the numbers descend.
+    const flip = half === 0 ? -1 : 0x7fffffff;
+    for (let i = 0; i < count; i++) keys[i] = words[2 * order[i] + half] ^ (words[2 * order[i] + 1] < 0 ? 0 : flip);
+    for (let shift = 0; shift < 32; shift += DIGIT_BITS) {
+      starts.fill(0);
+      for (let i = 0; i < count; i++) starts[((keys[i] >>> shift) & DIGIT_MASK) + 1]++;
+      if (starts.includes(count)) continue;
+      for (let digit = 1; digit < starts.length; digit++) starts[digit] += starts[digit - 1];
+      for (let i = 0; i < count; i++) {
+        const to = starts[(keys[i] >>> shift) & DIGIT_MASK]++;
+        nextKeys[to] = keys[i];
+        nextOrder[to] = order[i];
+      }
+      [order, keys, nextOrder, nextKeys] = [nextOrder, nextKeys, order, keys];
+    }
   }
   return order;
 }

@@ -4,6 +4,7 @@ import type { ClipTruth } from '../data/events.ts';
 import type { ScoreSet } from '../data/scores.ts';
 import { type Changes, CROSS_TRIGGER, FALSE_ALARM, HIT } from './changes.ts';
 import { type ClipDetections, changesOver, decisionsOf, labelsOf } from './detections.ts';
+import { floorsOf } from './floors.ts';
 import {
   byName,
   classMean,
@@ -74,7 +75,12 @@ export function completeSettings(given: Partial<PsdsSettings>): PsdsSettings {
 }
 
 /** Gives each class's changes under the criteria: a sweep over scores, or a list of operating points. */
-export type Counter = (criteria: Criteria) => Changes[];
+export type Counter = (criteria: Criteria, maxEfpr: number) => Changes[];
+
+/** A sweep that stops where the curve ends, and so serves no resample. `scores` holds the reference's clips in its order. */
+export function shortSweep(reference: Reference, scores: ScoreSet): Counter {
+  return (criteria, maxEfpr) => sweep(reference, scores, criteria, floorsOf(reference, scores, maxEfpr));
+}
 
 interface Curves extends Measurement {
   curve: Curve;
@@ -88,7 +94,7 @@ export function psdsMeasure(
   settings: PsdsSettings,
 ): (weights: Weights) => Curves {
   const { dtc, gtc, cttc, alphaCt } = settings;
-  const changes = count(alphaCt > 0 ? { dtc, gtc, cttc } : { dtc, gtc });
+  const changes = count(alphaCt > 0 ? { dtc, gtc, cttc } : { dtc, gtc }, settings.maxEfpr);
   const totalsUnder = totalsOf(reference);
   return (weights) => {
     const totals = totalsUnder(weights);
@@ -186,7 +192,7 @@ function resultOf(reference: Reference, count: Counter, settings: PsdsOptions): 
 /** PSDS of frame scores, such as `psds(scores, truth, PSDS1).value`. */
 export function psds(scores: ScoreSet, truth: ClipTruth[], settings: PsdsOptions): PsdsResult {
   const reference = referenceOf(truth, scores.classes, settings);
-  return resultOf(reference, (criteria) => sweep(reference, scoresFor(reference, scores), criteria), settings);
+  return resultOf(reference, shortSweep(reference, scoresFor(reference, scores)), settings);
 }
 
 /** PSDS of the detections at each of several operating points, in any order. */

@@ -8,7 +8,7 @@ import { type Interval, intervalOf, resamples } from './bootstrap.ts';
 import { type ClipDetections, changesOver, type Decisions, decide, decisionsOf, labelsOf } from './detections.ts';
 import { F1_NAMES, type F1Name, f1Measure } from './f1.ts';
 import { type MetricName, SCENARIOS } from './measures.ts';
-import { type Counter, completeSettings, type PsdsSettings, psdsMeasure } from './psds.ts';
+import { type Counter, completeSettings, type PsdsSettings, psdsMeasure, shortSweep } from './psds.ts';
 import { classMean, type Measure, type Reference, referenceOf, scoresFor, unitWeights } from './reference.ts';
 import { sweep } from './sweep.ts';
 
@@ -49,7 +49,9 @@ export function scoreSet(all: ScoreSet, truth: ClipTruth[], options: ScoreSetOpt
   const reference = referenceOf(truth, all.classes, options);
   const scores = scoresFor(reference, all);
   const [byFrames, byTags] = [false, true].map((tags) => decide(reference, scores, options.thresholds ?? 0.5, tags));
-  const count: Counter = (criteria) => sweep(reference, scores, criteria);
+  const count: Counter = options.bootstrap
+    ? (criteria) => sweep(reference, scores, criteria)
+    : shortSweep(reference, scores);
   return summarise(reference, all.classes.length, count, (name) => (name === 'clipF1' ? byTags : byFrames), options);
 }
 

@@ -31,8 +31,8 @@ interface Cover {
   seconds: number;
 }
 
-/** Each class's changes. `scores` holds the reference's clips in its order. */
-export function sweep(reference: Reference, scores: ScoreSet, criteria: Criteria): Changes[] {
+/** Each class's changes, down to its floor if it has one. `scores` holds the reference's clips in its order. */
+export function sweep(reference: Reference, scores: ScoreSet, criteria: Criteria, floors?: number[]): Changes[] {
   const logs = reference.classes.map(() => new ChangeLog());
   const withEvents = new Set(reference.clips.flatMap(({ events }) => [...events.keys()]));
   const tree = new Tree(criteria);
@@ -43,6 +43,7 @@ export function sweep(reference: Reference, scores: ScoreSet, criteria: Criteria
       if (!withEvents.has(c)) continue;
       trackOf(steps, c, tree.values);
       if (heard) silenceUnheard(tree.values, steps.times, heard[c]);
+      if (floors) silenceBelow(tree.values, steps.times.length - 1, floors[c]);
       tree.walk(c, logs[c]);
     }
   });
@@ -61,6 +62,10 @@ function silenceUnheard(values: Float64Array, times: Float64Array, heard: Span[]
     while (next < heard.length && heard[next].offset <= times[i]) next++;
     if (next === heard.length || heard[next].onset > times[i]) values[i] = -Infinity;
   }
+}
+
+function silenceBelow(values: Float64Array, frames: number, floor: number): void {
+  for (let i = 0; i < frames; i++) if (values[i] < floor) values[i] = -Infinity;
 }
 
 /** Walks one class of one clip after another, reusing its memory. */

@@ -1,7 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { detect } from '../../ensembles/index.ts';
+import { floorsOf } from '../../metrics/floors.ts';
 import { PSDS1, PSDS2, psds, psdsOfDetections, scoreSet } from '../../metrics/index.ts';
+import { referenceOf } from '../../metrics/reference.ts';
 import { expectClose } from '../support/close.ts';
 import { clipOf, columnOf, event, randomCase } from './cases.ts';
 import { slowPsds } from './twin.ts';
@@ -27,6 +29,23 @@ describe('PSDS', () => {
       }),
       { numRuns: 150 },
     );
+  });
+
+  test('is the same whether or not the sweep stops at its floors', () => {
+    let floored = 0;
+    fc.assert(
+      fc.property(fc.nat(), fc.constantFrom(8, 64, 4096), settings, (seed, levels, own) => {
+        const { scores, truth } = randomCase(seed, { levels, clips: 24, frames: 8 });
+        truth[1].annotated = [{ onset: 1, offset: 3 }];
+        const floors = floorsOf(referenceOf(truth, scores.classes), scores, own.maxEfpr);
+        // With resamples, the sweep is a whole one.
+        const { intervals: _, ...whole } = scoreSet(scores, truth, { psds: own, bootstrap: 1 });
+        expect(scoreSet(scores, truth, { psds: own })).toEqual(whole);
+        if (floors.some(Number.isFinite) && whole.psds > 0) floored++;
+      }),
+      { numRuns: 100, seed: 1 },
+    );
+    expect(floored).toBeGreaterThan(10);
   });
 
   test('of the detections at every threshold, in any order, equals that of the scores', () => {

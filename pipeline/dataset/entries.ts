@@ -2,7 +2,7 @@
 
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import type { Place } from '../../data/errors.ts';
+import { type Place, UserError } from '../../data/errors.ts';
 import type { AnnotatedSpan } from '../../data/events.ts';
 import {
   readAnnotated,
@@ -46,6 +46,8 @@ export interface Reading {
   /** The class names seen so far, by which a weak table's lists are split. */
   known: Set<string>;
 }
+
+const NAME_THE_FOLDER = 'Unlabelled recordings need no list: write `unlabeled: { audio: FOLDER }`.';
 
 function entryOf({ entries }: SourceEntries, file: FoundFile): Entry {
   const entry = entries.get(file.path) ?? { name: file.name, path: file.path };
@@ -104,6 +106,8 @@ function readTableFile(file: string, source: SourceEntries, reading: Reading): v
   const kind = tableKind(file);
   if (kind === 'weak' && source.split === 'strong') {
     problems.error('table', 'has no onset and offset in seconds. Add them, or list the table under `weak:`.', { file });
+  } else if (kind === 'names') {
+    problems.error('table', `lists recordings without labels. ${NAME_THE_FOLDER}`, { file });
   } else if (kind === 'strong' || (kind !== 'weak' && source.split !== 'weak')) {
     for (const [name, events] of readEvents(file, source, reading))
       addEvents(match(name, { file, line: events[0]?.line }), events, file, reading);
@@ -165,6 +169,10 @@ export function readEntries(named: NamedSource, reading: Reading): SourceEntries
   const listing = reading.list(root);
   const finder = finderOf(listing.audio);
   const source: SourceEntries = { ...named, entries: new Map(), missing: new Set(), listing, finder, tabled: false };
+  if (listing.text[0]?.path === root) {
+    const remedy = named.split === 'unlabeled' ? NAME_THE_FOLDER : 'Give it as `labels`, and their folder as `audio`.';
+    throw new UserError(`is a table, but \`audio\` takes recordings. ${remedy}`, { file: root });
+  }
   const foreign = listing.foreign.filter(({ name }) => !/\.(xlsx|ods)$/i.test(name)).map(({ name }) => name);
   if (foreign.length > 0) {
     const message = `${counted(foreign.length, 'file')} cannot be read (${someOf(foreign, 3)}). Convert to WAV or FLAC.`;

@@ -33,13 +33,19 @@ const span = z
   })
   .refine(({ onset = 0, offset = Number.POSITIVE_INFINITY }) => onset < offset, 'offset must come after onset');
 
-const unlabeledSource = z.strictObject({
+const audioSource = z.strictObject({
   /** A folder, searched at any depth, or one recording. */
   audio: path,
   group: group.optional(),
 });
 
-const labelledSource = unlabeledSource.extend({
+const NO_LIST = 'an unlabelled source needs no list of names, as every recording below `audio` is used. Remove this.';
+const unlabeledSource = z
+  .unknown()
+  .refine((source) => !Object.hasOwn(Object(source), 'labels'), { message: NO_LIST, path: ['labels'] })
+  .pipe(audioSource);
+
+const labelledSource = audioSource.extend({
   /** One or several tables, a folder of annotation files, `beside` (each recording) or `folders` (one a class). */
   labels: z.union([path, z.array(path).min(1)]),
   /** The heading of the column that holds the classes. */
@@ -48,7 +54,7 @@ const labelledSource = unlabeledSource.extend({
   annotated: z.union([path, z.array(span).min(1)]).optional(),
 });
 
-export type SourceSettings = z.output<typeof unlabeledSource> & Partial<z.output<typeof labelledSource>>;
+export type SourceSettings = z.output<typeof audioSource> & Partial<z.output<typeof labelledSource>>;
 
 /** One source, or several under their names. */
 function split<Source extends z.ZodType>(source: Source) {

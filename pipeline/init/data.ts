@@ -24,9 +24,11 @@ export function dataOf(
       ]),
     );
   const taken = new Set<string>([...SPLITS, 'audio', 'labels', '__proto__']);
+  const numbers = new Map<string, number>();
   const unique = (name: string) => {
-    let free = name;
-    for (let n = 2; taken.has(free); n++) free = `${name}${n}`;
+    let [free, n] = [name, numbers.get(name) ?? 1];
+    while (taken.has(free)) free = `${name}${++n}`;
+    numbers.set(name, n);
     taken.add(free);
     return free;
   };

@@ -2,9 +2,12 @@
 import { UserError } from '../../data/errors.ts';
 import { readDurations, readStrongTable, readWeakTable, tableKind } from '../../data/tables/index.ts';
 import { type Finder, type FoundFile, looseName } from '../dataset/files.ts';
-import { commonFolder, type FoundSource, folderOf, nameOf, roleOf, splitOf, wordsOf } from './layout.ts';
+import { append } from '../dataset/types.ts';
+import { commonFolder, type FoundSource, folderOf, isBelow, nameOf, roleOf, splitOf, wordsOf } from './layout.ts';
 
 const NO_LABELS = /(readme|licen[cs]e|config|notes|unlabel|mid_to_display_name)[^/]*$/i;
+/** With more recordings of one name than this, as in a folder for each session, a table means those beside it. */
+const MOST_NAMESAKES = 32;
 
 interface Table {
   name: string;
@@ -15,8 +18,8 @@ interface Table {
 function readClips({ name, path }: FoundFile): Table | undefined {
   const kind = tableKind(path);
   // What looks like a table and is none of ours goes to a reader, to learn what is wrong with it.
-  if (kind === 'empty' || (!kind && NO_LABELS.test(name))) return undefined;
-  if (kind && kind !== 'strong')
+  if (kind === 'empty' || ((!kind || kind === 'names') && NO_LABELS.test(name))) return undefined;
+  if (kind === 'weak' || kind === 'durations')
     return { name, kind, clips: [...(kind === 'weak' ? readWeakTable : readDurations)(path).keys()] };
   // Faulty rows are for `pepe check` to list.
   const events = readStrongTable(path, { keepUnnamed: true, onFault() {} });
@@ -41,6 +44,9 @@ function likeness(a: string, b: string): number {
 
 /** The folder from which the table's names start. Where they fit several, as 001.wav may, the likest to the table. */
 function audioFolder({ name, clips }: Table, finder: Finder): string | undefined {
+  const own = folderOf(name);
+  const liesBeside = (clip: string) => finder.named(`${own}/${clip}`).some((file) => isBelow(file.name, own));
+  if (own && clips.some((clip) => finder.named(clip).length > MOST_NAMESAKES) && clips.every(liesBeside)) return own;
   const votes = new Map<string, number>();
   let ambiguous = false;
   for (const clip of clips) {
@@ -69,12 +75,15 @@ export function findTables(files: FoundFile[], finder: Finder, notes: string[]):
       return [];
     }
   });
-  const ofKind = (...kinds: Table['kind'][]) => tables.filter(({ kind }) => kinds.includes(kind));
+  const byKind = new Map<Table['kind'], Table[]>();
+  for (const table of tables) append(byKind, table.kind, table);
+  const ofKind = (kind: Table['kind']) => byKind.get(kind) ?? [];
+  const labelTables = [...ofKind('strong'), ...ofKind('weak')];
   for (const { name } of ofKind('detections')) notes.push(`${name} holds a detector's output, and is left out.`);
-  const labelled = new Set(ofKind('strong', 'weak').flatMap(({ clips }) => clips));
+  const labelled = new Set(labelTables.flatMap(({ clips }) => clips));
 
   const sources = new Map<string, FoundSource & { clips: Set<string>; timed: boolean }>();
-  for (const table of ofKind('strong').concat(ofKind('weak'))) {
+  for (const table of labelTables) {
     const { name, clips } = table;
     const audio = audioFolder(table, finder);
     if (audio === undefined) {
@@ -82,8 +91,8 @@ export function findTables(files: FoundFile[], finder: Finder, notes: string[]):
       continue;
     }
     const timed = table.kind === 'strong';
-    const twin = [...sources.values()].find((source) => source.timed && source.settings.audio === audio);
-    if (!timed && twin && clips.every((clip) => twin.clips.has(clip))) {
+    const twin = !timed && [...sources.values()].find((source) => source.timed && source.settings.audio === audio);
+    if (twin && clips.every((clip) => twin.clips.has(clip))) {
       notes.push(`${name} tags only clips that ${twin.settings.labels} labels with times, and is left out.`);
       continue;
     }

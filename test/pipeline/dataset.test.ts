@@ -5,6 +5,7 @@ import { SILENT } from '../../pipeline/context.ts';
 import { nearDuplicates } from '../../pipeline/dataset/classes.ts';
 import { checkEmbeddings } from '../../pipeline/dataset/fit.ts';
 import { dataSchema, loadDataset, reportProblems } from '../../pipeline/dataset/index.ts';
+import { parseSettings } from '../../pipeline/project/issues.ts';
 import { scratch } from '../support/files.ts';
 import { numbered, recording, recordings, strongTable } from '../support/recordings.ts';
 
@@ -303,4 +304,15 @@ test('finds events too short or too high for an embedding', () => {
       expect.stringMatching(/8000 Hz band of coarse: events of bat/),
     ],
   );
+});
+
+test('a bare list of names is refused with its remedy, wherever it is given', async () => {
+  const files = { ...recordings(['u/a.wav']), 'u.tsv': 'filename\r\na.wav\r\n' };
+  const remedy = [expect.stringContaining('write `unlabeled: { audio: FOLDER }`')];
+  for (const split of ['strong', 'weak'])
+    expect((await loadTraining(files, { [split]: tabled('u') })).errors).toEqual(remedy);
+  const strong = SCORED.validation;
+  expect((await loadTraining(files, { strong, unlabeled: { audio: 'u.tsv' } })).errors).toEqual(remedy);
+  for (const unlabeled of [tabled('u'), { named: tabled('u') }])
+    expect(() => parseSettings(dataSchema, { strong, unlabeled })).toThrow(/needs no list of names/);
 });

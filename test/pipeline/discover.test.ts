@@ -113,3 +113,14 @@ test('says what it understands when it finds nothing', () => {
   expect(() => found(['a.wav'], { 'a.csv': Buffer.from('0,1,Café', 'latin1') })).toThrow(/a.csv:1: this is not UTF-8/);
   expect(() => found(['a.m4a'])).toThrow(/holds no recordings/);
 });
+
+test('in a folder for each session, a table means the recording beside it', () => {
+  const sessions = Array.from({ length: 40 }, (_, i) => `day${i}`);
+  const { strong } = found(
+    sessions.map((day) => `${day}/audio.wav`),
+    Object.fromEntries(sessions.map((day) => [`${day}/labels.tsv`, events('audio.wav')])),
+  );
+  expect(Object.values(strong)).toEqual(
+    sessions.toSorted().map((day) => ({ audio: `d/${day}`, labels: `d/${day}/labels.tsv` })),
+  );
+});

@@ -92,9 +92,11 @@ export async function readScoreFolder(folder: string, { signal }: { signal?: Abo
     const file = join(folder, path);
     const { classes: own, times, values } = readScoreTable(file);
     if (i === 0) classes = own;
-    const columns = classes.map((label, c) => (own[c] === label ? c : own.indexOf(label)));
+    const places = new Map(own.map((label, c) => [label, c]));
+    const columns = classes.map((label) => places.get(label) ?? -1);
     if (own.length !== classes.length || columns.includes(-1)) {
-      const odd = [...own, ...classes].filter((label) => !(own.includes(label) && classes.includes(label)));
+      const known = new Set(classes);
+      const odd = [...own, ...classes].filter((label) => !(places.has(label) && known.has(label)));
       throw new UserError(
         `its classes differ from those of ${files[0]} in ${someQuoted(odd)}. Give all the same columns.`,
         { file },

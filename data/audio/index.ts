@@ -6,8 +6,8 @@ import { keyOf } from '../keys.ts';
 import { type AudioInfo, blameFile, inspectAudio } from './decode.ts';
 import { AudioError } from './stream.ts';
 
-export { type AudioInfo, decodeAudio } from './decode.ts';
-export { AUDIO_LIMITS, type AudioBlock, AudioError } from './stream.ts';
+export { decodeAudio } from './decode.ts';
+export { AudioError } from './stream.ts';
 export { readAudio } from './tape.ts';
 export { encodeWav } from './wav.ts';
 

@@ -27,7 +27,7 @@ export class AudioError extends UserError {
   }
 }
 
-export const AUDIO_LIMITS = { channels: 128, lowestRate: 1000, highestRate: 768_000, hours: 240 };
+const AUDIO_LIMITS = { channels: 128, lowestRate: 1000, highestRate: 768_000, hours: 240 };
 
 export const CONVERT = 'Convert it to WAV or FLAC, for example with ffmpeg.';
 export const REPLACE = 'Replace the file or remove it.';

@@ -3,8 +3,7 @@ import { UserError } from '../errors.ts';
 import type { SoundEvent } from '../events.ts';
 import { guard } from './cells.ts';
 
-export const EVENT_FORMATS = ['dcase', 'audacity', 'raven'] as const;
-export type EventFormat = (typeof EVENT_FORMATS)[number];
+export type EventFormat = 'dcase' | 'audacity' | 'raven';
 
 export interface ClipEvents {
   name: string;

@@ -4,12 +4,15 @@ import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { UserError } from '../errors.ts';
 import { isNumber, shown, unguard } from './cells.ts';
 
-const TABLE_LIMITS = { megabytes: 200, rows: 3_000_000, columns: 1000 };
+/** A table of scores has a column for each class, of which there may be 10,000. */
+const TABLE_LIMITS = { megabytes: 200, rows: 3_000_000, columns: 10_100 };
 
 /** In order of preference; a space stands for any run of blanks. */
 const SEPARATORS = ['\t', ';', ',', '|', ' '];
 /** A title and remarks may take this many lines above the table. */
 const OPENING_LINES = 30;
+/** Room for a header of the most columns, with long names. */
+const OPENING_CHARACTERS = 200 * TABLE_LIMITS.columns;
 
 export interface Row {
   line: number;
@@ -110,7 +113,10 @@ function splitRows(file: string, text: string, separator: string, firstLine: num
     }
     const cells = splitRecord(record, separator);
     if (cells.length > TABLE_LIMITS.columns)
-      throw new UserError(`a table may hold ${TABLE_LIMITS.columns} columns at most.`, { file, line });
+      throw new UserError(`a table may hold ${TABLE_LIMITS.columns} columns at most. Remove those not needed.`, {
+        file,
+        line,
+      });
     if (cells.length > 0 && !isRemark(cells)) rows.push({ line, cells });
   }
   // A spreadsheet's closing sum is no clip.
@@ -133,7 +139,7 @@ function isRemark(cells: string[]): boolean {
 
 /** Every way to read each of the opening lines; `mixed` where it would put a tab inside a cell or take it for a space. */
 function* openings(text: string): Generator<Row & { separator: string; mixed: boolean }> {
-  for (const [i, record] of text.slice(0, 100_000).split('\n', OPENING_LINES).entries()) {
+  for (const [i, record] of text.slice(0, OPENING_CHARACTERS).split('\n', OPENING_LINES).entries()) {
     for (const separator of SEPARATORS) {
       if (!record.includes(separator) || endsQuoted(record.trim(), separator, false)) continue;
       const mixed = separator !== '\t' && record.trim().includes('\t');

@@ -5,10 +5,10 @@ import type { Place } from '../../data/errors.ts';
 import { readClassNames } from '../../data/tables/index.ts';
 import { counted, someOf } from '../../data/words.ts';
 import type { SourceEntries } from './entries.ts';
+import { DATA_LIMITS } from './limits.ts';
 import type { Problems } from './problems.ts';
 import type { DataSettings } from './settings.ts';
 
-const MAX_CLASSES = 10_000;
 /** The one class of a data set whose events have no names. */
 const ONLY_CLASS = 'event';
 
@@ -68,14 +68,17 @@ export function settleClasses(
 
   const names = chosen ? [...new Set(chosen.map((name) => name.normalize('NFC')))] : [...uses.keys()].sort();
   const wanted = new Set(names);
-  if (names.length > MAX_CLASSES) {
+  if (names.length > DATA_LIMITS.classes) {
     const remedy = 'Check that `column` names the classes, or choose some with `classes`.';
-    problems.error('classes', `The labels name ${names.length} classes, and ${MAX_CLASSES} is the most. ${remedy}`);
+    problems.error(
+      'classes',
+      `The labels name ${names.length} classes, and ${DATA_LIMITS.classes} is the most. ${remedy}`,
+    );
   }
   const ignored = [...uses.keys()].filter((name) => !wanted.has(name)).sort();
   if (ignored.length > 0) problems.note('background', `Not in \`classes\`, and so background: ${someOf(ignored)}.`);
   const countOf = (name: string) => uses.get(name)?.count ?? 0;
-  for (const pair of nearDuplicates([...names, ...ignored].slice(0, MAX_CLASSES))) {
+  for (const pair of nearDuplicates([...names, ...ignored].slice(0, DATA_LIMITS.classes))) {
     // Two names that the user listed are meant to differ.
     if (chosen && wanted.has(pair[0]) === wanted.has(pair[1])) continue;
     const [main, rare] = chosen || countOf(pair[0]) >= countOf(pair[1]) ? pair : pair.toReversed();

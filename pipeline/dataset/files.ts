@@ -4,9 +4,8 @@ import { basename, extname, sep } from 'node:path';
 import { AUDIO_EXTENSIONS } from '../../data/audio/index.ts';
 import { UserError } from '../../data/errors.ts';
 import { annotatedStem } from '../../data/tables/index.ts';
+import { DATA_LIMITS } from './limits.ts';
 import { append, byName } from './types.ts';
-
-const MAX_FILES = 2_000_000;
 
 export interface FoundFile {
   /** Its path below the folder that was searched, with forward slashes. */
@@ -41,8 +40,8 @@ export function listFiles(root: string): Listing {
     const real = realpathSync.native(folder);
     if (above.some((outer) => outer === real || outer.startsWith(real + sep))) return;
     for (const entry of readdirSync(folder, { withFileTypes: true })) {
-      if (++seen > MAX_FILES)
-        throw new UserError(`holds over ${MAX_FILES} files. Name a smaller folder.`, { file: root });
+      if (++seen > DATA_LIMITS.files)
+        throw new UserError(`holds over ${DATA_LIMITS.files} files. Name a smaller folder.`, { file: root });
       if (SKIPPED.test(entry.name)) continue;
       const [name, path] = [prefix + entry.name.normalize('NFC'), folder + sep + entry.name];
       // A broken link stays in the list, so that it is reported as an unreadable file.

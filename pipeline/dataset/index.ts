@@ -11,14 +11,14 @@ import { addAnnotated, addDurations, type Reading, readEntries, type SourceEntri
 import { audioSetId, type FoundFile, type Listing, listFiles } from './files.ts';
 import { adopt, holdOut } from './hold-out.ts';
 import { ofSplit, removeLeaks } from './leaks.ts';
+import { DATA_LIMITS } from './limits.ts';
 import { Problems } from './problems.ts';
 import { type DataSettings, isTraining, SPLITS, sourcesOf, TRAINING_SPLITS } from './settings.ts';
 import { type Clip, classesOf, type Dataset, type Source } from './types.ts';
 
-export { checkEmbeddings } from './fit.ts';
 export { reportProblems } from './problems.ts';
-export { type DataSettings, dataSchema, isTraining, SPLITS, type Split, sourcesOf } from './settings.ts';
-export type { Clip, Dataset, Problem, Source } from './types.ts';
+export { dataSchema, isTraining, type Split } from './settings.ts';
+export type { Clip, Dataset, Source } from './types.ts';
 
 const QUIET_MILLISECONDS = 700;
 
@@ -137,7 +137,14 @@ export async function loadDataset(data: DataSettings, options: DatasetOptions): 
   const classes = settleClasses(read, { chosen: data.classes, renames }, problems);
   const spare = placeUnlabelled(read, folder, problems);
   const files = [...read.flatMap(({ entries }) => [...entries.values()]), ...[...spare.values()].flat()];
-  const facts = await openAudio([...new Set(files.map(({ path }) => path))], options);
+  const paths = [...new Set(files.map(({ path }) => path))];
+  if (paths.length > DATA_LIMITS.clips) {
+    const count = `The data has ${paths.length} recordings, and ${DATA_LIMITS.clips} is the most.`;
+    problems.error('clips', `${count} Name fewer folders, or join short clips into longer recordings.`);
+  }
+  if (paths.length > DATA_LIMITS.clips || classes.names.length > DATA_LIMITS.classes)
+    return { classes: [], sources: [], problems: problems.list };
+  const facts = await openAudio(paths, options);
 
   const context = { facts, classes, group: data.group, problems };
   const isGrouped = ({ settings }: SourceEntries) => (settings.group ?? data.group ?? 'recording') !== 'recording';

@@ -21,7 +21,7 @@ const keyed = (list: { name: string }[], colourOf: ColourOf) =>
   list.map(({ name }) => ({ name, style: colourOf(name) }));
 
 /** The points that no cheaper one matches, from the cheapest on. */
-export function frontier(points: Point[]): Point[] {
+function frontier(points: Point[]): Point[] {
   const kept: Point[] = [];
   for (const point of points.toSorted((a, b) => a[0] - b[0] || b[1] - a[1]))
     if (point[1] > (kept.at(-1)?.[1] ?? -Infinity)) kept.push(point);

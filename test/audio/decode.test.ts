@@ -107,6 +107,7 @@ describe('files as people have them', () => {
     [/GSM 6.10/, patched((bytes) => bytes.writeUInt16LE(49, 20))],
     [/claims 60000 channels/, patched((bytes) => bytes.writeUInt16LE(60000, 22))],
     [/rate of 1 Hz/, patched((bytes) => bytes.writeUInt32LE(1, 24))],
+    [/rate of 800000 Hz/, patched((bytes) => bytes.writeUInt32LE(800_000, 24))],
     [/more than 240 hours/, patched((bytes) => bytes.fill(255, 21, 26), sample('s16.flac'))],
     [/FLAC data is damaged/, sample('s16.flac').subarray(0, -40)],
     [/not numbers/, patched((bytes) => bytes.writeFloatLE(Number.NaN, bytes.length - 4), sample('f32.wav'))],

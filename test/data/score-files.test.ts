@@ -60,6 +60,22 @@ describe('a folder of score tables', () => {
     expect(clips).toEqual(['a', 'b', 'c'].map((name) => clipOf(name, [[0.25], [0.75]], 0.5)));
   });
 
+  test('holds the most classes that a project may have, with long names', async () => {
+    const classes = Array.from({ length: 10_000 }, (_, c) => `Genus species ${c}_A common name of some length`);
+    const scores = {
+      classes,
+      clips: [
+        clipOf(
+          'a',
+          classes.map((_, c) => [c / 1e4, 1]),
+        ),
+      ],
+    };
+    const folder = scratch();
+    await writeScoreFolder(folder, scores);
+    expect(await readScoreFolder(folder)).toEqual(scores);
+  });
+
   test.each([
     ['onset\toffset\ta\n0\t1\tnan\n', 'b.tsv:2: the score for "a" "nan" is not a number'],
     ['onset\toffset\ta\n0\t1\t0\n1\t2\n', 'b.tsv:3: the score for "a" is missing'],

@@ -258,5 +258,5 @@ test('refuses tables past the limits', () => {
   truncateSync(big, 201e6);
   expect(() => readStrongTable(big)).toThrow(/200 MB at most/);
   expect(() => strong(`1\t2\tA${'\n'.repeat(3_000_002)}`)).toThrow(/3000000 lines at most/);
-  expect(() => strong(`1\t2\tA\n1\t2${'\tA'.repeat(1000)}`)).toThrow(/:2: .* 1000 columns at most/);
+  expect(() => strong(`1\t2\tA\n1\t2${'\tA'.repeat(10_100)}`)).toThrow(/:2: .* 10100 columns at most/);
 });

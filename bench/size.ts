@@ -1,6 +1,7 @@
 /**
  * Training on 26,000 clips of 62×3136, a cache of 10 GB, beside the same on 1,000. Each batch is drawn from a shuffle of
- * all clips, so a few dozen steps read from all over the cache. The cache is read through first, to warm the page cache.
+ * all clips, so a few dozen steps read from all over the cache. The cache is read through first, to warm the page cache;
+ * one row says how much the system had to read from disk all the same.
  */
 import { createReadStream, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -51,7 +52,12 @@ async function writeRows(project: string): Promise<void> {
   await target.store.saveIndex();
 }
 
-/** Gives a function that trains a model in a new project, on a full and warm cache of that many clips. */
+async function readThrough(folder: string): Promise<void> {
+  for (const name of readdirSync(folder).filter((each) => each.endsWith('.parquet')))
+    await finished(createReadStream(join(folder, name), { highWaterMark: 2 ** 20 }).resume());
+}
+
+/** Gives a function that trains a model in a new project, on a full cache of that many clips. */
 async function trainerOn(bench: Bench, clips: number) {
   const cache = join(bench.work, `wide-${clips}`);
   const embeddings = {
@@ -67,10 +73,11 @@ async function trainerOn(bench: Bench, clips: number) {
   const project = projectWith({});
   const [{ embedding }] = (await plannedWindows({ project, names: ['wide'] })).needs;
   await makeOnce(embedding.path, () => writeRows(project));
-  for (const name of readdirSync(embedding.path).filter((each) => each.endsWith('.parquet')))
-    await finished(createReadStream(join(embedding.path, name), { highWaterMark: 2 ** 20 }).resume());
+  let warmed: Promise<void> | undefined;
 
   return async (model: keyof typeof MODELS) => {
+    warmed ??= readThrough(embedding.path);
+    await warmed;
     const cwd = projectWith({ [model]: { embedding: 'wide', ...MODELS[model] } });
     const { json, seconds, ...usage } = await measurePepe<RunResult[]>(bench, ['run', '--json'], cwd);
     const [{ steps, stepSeconds }] = json;

@@ -3,7 +3,15 @@
  * form in `fused.ts`, which a trace uses and which follows the precision. `backward.ts` has their gradients.
  */
 import * as tf from '@tensorflow/tfjs-core';
-import { attentionBackward, geluBackward, geluLinearBackward, headsOf, layerNormBackward, normalised, withGradient } from './backward.ts';
+import {
+  attentionBackward,
+  geluBackward,
+  geluLinearBackward,
+  headsOf,
+  layerNormBackward,
+  normalised,
+  withGradient,
+} from './backward.ts';
 import * as fused from './fused.ts';
 import { recorder } from './recorder.ts';
 

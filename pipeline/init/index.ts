@@ -1,8 +1,8 @@
 /** Writes a project file for a folder of data. */
 
 import { existsSync, statSync } from 'node:fs';
-import { mkdir, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
+import { writeAtomically } from '../../data/cache/atomic.ts';
 import { UserError } from '../../data/errors.ts';
 import { someOf } from '../../data/words.ts';
 import { ENCODER_NAMES, isOnnxPath } from '../../extractors/index.ts';
@@ -90,9 +90,8 @@ export async function init(options: InitOptions): Promise<InitResult> {
     { comment: describeData(description, data, report), content: { data } },
     { comment, content: { embeddings, models, ...(Object.keys(ensembles ?? {}).length > 0 && { ensembles }) } },
   ]);
-  await mkdir(folder, { recursive: true });
-  await writeFile(file, text, { flag: 'wx' }).catch((error: NodeJS.ErrnoException) => {
-    throw error.code === 'EEXIST' ? exists() : error;
-  });
+  // Reading the data may have taken minutes.
+  if (existsSync(file)) throw exists();
+  await writeAtomically(file, (handle) => handle.writeFile(text));
   return { file, layout: description, notes, ...report };
 }

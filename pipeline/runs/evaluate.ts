@@ -3,10 +3,11 @@
 import { join } from 'node:path';
 import { UserError } from '../../data/errors.ts';
 import { keyOf } from '../../data/keys.ts';
-import { POSTPROCESS_VERSION, type PostprocessSettings, postprocess, tune } from '../../ensembles/index.ts';
+import { POSTPROCESS_VERSION, type PostprocessSettings, postprocess } from '../../ensembles/index.ts';
 import { METRICS_VERSION, type Score, scoreSet } from '../../metrics/index.ts';
 import type { Clip } from '../dataset/index.ts';
 import { suggest } from '../project/issues.ts';
+import { aside } from './aside.ts';
 import type { Builder } from './builder.ts';
 import { type Cost, distinct } from './costs.ts';
 import { fingerprint } from './material.ts';
@@ -120,10 +121,8 @@ export class Evaluator {
     if (known) return known;
     const { clips } = this.splits[0];
     const { scores } = await this.#builder.rawScores(system, clips);
-    const tuned = tune(scores, clips.map(truthOf), {
-      metric,
-      dropEventFree: this.#workspace.project.scoring.dropEventFree,
-    });
+    const { dropEventFree } = this.#workspace.project.scoring;
+    const tuned = await aside('tune', [scores, clips.map(truthOf), { metric, dropEventFree }], this.#builder.signal);
     await writeRecord(path, tuned);
     return tuned;
   }

@@ -18,7 +18,7 @@ import { describeEncoder, type Encoder, WINDOW_SECONDS } from '../extractors/ind
 import { openBuiltIn } from '../extractors/open.ts';
 import { JOULES_PER_KWH } from '../pipeline/energy/energy.ts';
 import { describeEnergy, metered } from '../pipeline/energy/index.ts';
-import { compareHeadSteps } from './gpu-step.ts';
+import { compareSteps } from './gpu-step.ts';
 import { markdownTable, ROOT, type Row, run } from './harness.ts';
 
 const NAMES = ['whisper-base', 'ced-tiny', 'ced-base', 'sat-small', 'dasheng-base', 'passt', 'ast', 'beats'];
@@ -120,8 +120,11 @@ for (const name of names) {
   }
   await cpu.close();
 }
-const heads = await compareHeadSteps(device);
-console.log(`The heads' gradients: ${heads.difference.toExponential(1)} from the CPU`);
+const heads = await compareSteps(
+  device,
+  names.includes('passt') ? { encoder: 'passt', weights: join(folder, 'passt') } : undefined,
+);
+console.log(`Training's gradients: ${heads.difference.toExponential(1)} from the CPU`);
 if (!(heads.difference <= TOLERANCES[device].float32)) process.exitCode = 1;
 console.log(`\n${markdownTable([...rows, ...heads.rows])}`);
 await checkEnergy(device);

@@ -14,6 +14,8 @@ const VARIANTS = {
   'a linear head on a learned mix': { head: 'linear', mix: 2, activation: 'relu' },
   'max pooling': { pooling: 'max' },
   'UDA on embeddings': { method: 'uda', augment: 'embedding' },
+  'adapters on two layers': { head: 'adapters', ratio: 2, atInput: 'own', pooling: 'linear-softmax' },
+  'hard distillation of one adapter': { head: 'adapters', ratio: 3, method: 'sdmt', distill: 'hard' },
   'linear mean teacher': { head: 'linear' },
 };
 

@@ -3,6 +3,8 @@ import { readdirSync, statSync } from 'node:fs';
 import { basename, dirname, extname, join } from 'node:path';
 import { AUDIO_EXTENSIONS } from '../audio/index.ts';
 import { UserError } from '../errors.ts';
+import { append } from '../maps.ts';
+import { Hdf5Reader } from './hdf5.ts';
 import { type Matrix, npyShape, readNpy, transposed } from './npy.ts';
 
 export type Layout = 'frames-first' | 'width-first';
@@ -14,8 +16,7 @@ export interface Collection {
   names: Set<string>;
   shape(name: string): { frames: number; width: number };
   /** [frames, width]. */
-  read(name: string): Matrix;
-  close(): void;
+  read(name: string): Promise<Matrix>;
 }
 
 const IMPORTABLE = /\.(npy|h5|hdf5)$/i;
@@ -40,7 +41,7 @@ export function importableFiles(paths: readonly string[]): string[] {
   return [...new Set(files)];
 }
 
-type Arrays = Pick<Collection, 'path' | 'names' | 'read' | 'close'> & {
+type Arrays = Pick<Collection, 'path' | 'names' | 'read'> & {
   shape(name: string): { rows: number; columns: number };
 };
 
@@ -51,7 +52,7 @@ function oriented(arrays: Arrays, layout: Layout): Collection {
       const { rows, columns } = arrays.shape(name);
       return layout === 'frames-first' ? { frames: rows, width: columns } : { frames: columns, width: rows };
     },
-    read: (name) => (layout === 'frames-first' ? arrays.read(name) : transposed(arrays.read(name))),
+    read: (name) => (layout === 'frames-first' ? arrays.read(name) : arrays.read(name).then(transposed)),
   };
 }
 
@@ -59,83 +60,41 @@ function npyFolder(path: string, files: string[]): Arrays {
   const byName = new Map(files.map((file) => [stemOf(file.slice(0, -'.npy'.length)), file]));
   const fileOf = (name: string) => byName.get(name) as string;
   const names = new Set(byName.keys());
-  return { path, names, shape: (name) => npyShape(fileOf(name)), read: (name) => readNpy(fileOf(name)), close() {} };
+  return { path, names, shape: (name) => npyShape(fileOf(name)), read: async (name) => readNpy(fileOf(name)) };
 }
 
-/** The baseline writes `frame_embeddings` [clips, width, frames] and, in the same order, `filenames`. */
-async function hdf5File(path: string): Promise<Arrays> {
-  const h5 = await import('h5wasm/node');
-  // By default the library prints its errors and carries on.
-  (await h5.ready).activate_throwing_error_handler();
-  const guarded = <T>(work: () => T): T => {
-    try {
-      return work();
-    } catch (cause) {
-      if (cause instanceof UserError) throw cause;
-      throw new UserError(
-        'it is damaged, or is not HDF5 that pepe can read. Write it again.',
-        { file: path },
-        { cause },
-      );
-    }
+async function hdf5File(path: string, reader: Hdf5Reader): Promise<Arrays> {
+  const { names, rows, columns } = await reader.open(path);
+  const places = new Map(names.map((name, i) => [stemOf(name), i]));
+  return {
+    path,
+    names: new Set(places.keys()),
+    shape: () => ({ rows, columns }),
+    read: async (name) => ({ rows, columns, values: await reader.read(path, places.get(name) as number) }),
   };
-  const file = guarded(() => new h5.File(path, 'r'));
-  try {
-    return guarded(() => {
-      const [embeddings, filenames] = [file.get('frame_embeddings'), file.get('filenames')];
-      const stems = filenames instanceof h5.Dataset && filenames.shape?.length === 1 ? filenames.value : undefined;
-      const [clips, rows, columns, beyond] = (embeddings instanceof h5.Dataset && embeddings.shape) || [];
-      if (
-        !(embeddings instanceof h5.Dataset) ||
-        !Array.isArray(stems) ||
-        stems.length !== clips ||
-        !columns ||
-        beyond
-      ) {
-        const layout = '`frame_embeddings` [clips, width, frames] and as many `filenames`';
-        throw new UserError(`it does not hold ${layout}, as the DCASE baseline's files do.`, { file: path });
-      }
-      if (embeddings.metadata.size === 2) {
-        throw new UserError('it holds 16-bit values, which pepe reads only from .npy. Write it as float32.', {
-          file: path,
-        });
-      }
-      const places = new Map(stems.map((stem, i) => [stemOf(String(stem)), i]));
-      const read = (name: string) => {
-        const i = places.get(name) as number;
-        return {
-          rows,
-          columns,
-          values: new Float32Array(guarded(() => embeddings.slice([[i, i + 1]])) as Float32Array),
-        };
-      };
-      return {
-        path,
-        names: new Set(places.keys()),
-        shape: () => ({ rows, columns }),
-        read,
-        close: () => void file.close(),
-      };
-    });
-  } catch (error) {
-    file.close();
-    throw error;
-  }
 }
 
-/** Without a layout, .npy arrays are frames-first and HDF5 ones width-first. Close each collection after use. */
-export async function openCollections(files: readonly string[], layout?: Layout): Promise<Collection[]> {
+/** Lends the files' collections to `use`. Without a layout, .npy arrays are frames-first and HDF5 ones width-first. */
+export async function withCollections<T>(
+  files: readonly string[],
+  layout: Layout | undefined,
+  use: (collections: Collection[]) => T | Promise<T>,
+): Promise<T> {
   const folders = new Map<string, string[]>();
   const collections: Collection[] = [];
+  let reader: Hdf5Reader | undefined;
   try {
     for (const file of files) {
-      if (!/\.npy$/i.test(file)) collections.push(oriented(await hdf5File(file), layout ?? 'width-first'));
-      else if (!folders.get(dirname(file))?.push(file)) folders.set(dirname(file), [file]);
+      if (/\.npy$/i.test(file)) append(folders, dirname(file), file);
+      else {
+        reader ??= new Hdf5Reader();
+        collections.push(oriented(await hdf5File(file, reader), layout ?? 'width-first'));
+      }
     }
-  } catch (error) {
-    for (const collection of collections) collection.close();
-    throw error;
+    for (const [folder, inside] of folders)
+      collections.push(oriented(npyFolder(folder, inside), layout ?? 'frames-first'));
+    return await use(collections);
+  } finally {
+    await reader?.close();
   }
-  const arrays = [...folders].map(([folder, inside]) => oriented(npyFolder(folder, inside), layout ?? 'frames-first'));
-  return [...collections, ...arrays];
 }

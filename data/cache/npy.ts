@@ -19,7 +19,8 @@ export function transposed({ rows, columns, values }: Matrix): Matrix {
 }
 
 const MOST_HEADER_BYTES = 4096;
-const MOST_VALUES = 2 ** 26;
+/** In one imported array. */
+export const MOST_VALUES = 2 ** 26;
 const REMEDY = 'Save one [frames, width] array of floats with numpy.save.';
 
 /** The header is a Python dictionary, of which three fields are matched; nothing in it is evaluated. */

@@ -1,11 +1,13 @@
 /** Takes embeddings that other tools computed into the cache, matching them to recordings by name. */
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import { basename, dirname, extname, join, sep } from 'node:path';
-import { type Collection, importableFiles, openCollections, stemOf } from '../../data/cache/collections.ts';
+import { type Collection, importableFiles, stemOf, withCollections } from '../../data/cache/collections.ts';
+import { StalledError } from '../../data/cache/hdf5.ts';
 import { readMemo, writeMemo } from '../../data/cache/memo.ts';
 import { UserError } from '../../data/errors.ts';
 import { allFinite, toHalf } from '../../data/half.ts';
 import { keyOf } from '../../data/keys.ts';
+import { remember } from '../../data/maps.ts';
 import { cutWindows, type Recording, type Window } from '../../data/windows.ts';
 import { SILENT } from '../context.ts';
 import { type Gap, type GapOptions, storing } from './gaps.ts';
@@ -23,15 +25,6 @@ interface ImportInfo {
 type Settings = ImportedEmbedding['settings'];
 
 const MEMO_VERSION = 1;
-
-async function withCollections<T>(settings: Settings, use: (all: Collection[]) => T | Promise<T>): Promise<T> {
-  const collections = await openCollections(importableFiles(settings.import), settings.layout);
-  try {
-    return await use(collections);
-  } finally {
-    for (const collection of collections) collection.close();
-  }
-}
 
 /** An array that cannot be read has no say here; it fails its own recording later. */
 function commonShape(collections: Collection[]): Omit<ImportInfo, 'identity'> {
@@ -63,13 +56,14 @@ export async function describeImport(settings: Settings, cacheFolder: string): P
   const path = join(cacheFolder, 'imports', `${keyOf([settings.import, settings.layout])}.json`);
   const memo = await readMemo<ImportInfo>(path, MEMO_VERSION);
   if (memo && !settings.import.some(existsSync)) return memo;
-  const stamps = importableFiles(settings.import).map((file) => {
+  const files = importableFiles(settings.import);
+  const stamps = files.map((file) => {
     const { size, mtimeMs } = statSync(file);
     return [basename(file), size, mtimeMs];
   });
   const identity = keyOf(stamps);
   if (memo?.identity === identity) return memo;
-  const info = { identity, ...(await withCollections(settings, commonShape)) };
+  const info = { identity, ...(await withCollections(files, settings.layout, commonShape)) };
   await writeMemo(path, MEMO_VERSION, info);
   return info;
 }
@@ -92,8 +86,7 @@ function collectionFinder(collections: Collection[]): (recording: Recording) => 
     const holders = collections.filter(({ names }) => names.has(stemOf(path)));
     if (holders.length === 0) throw new UserError(`the imported files hold no clip called ${stemOf(path)}.`);
     if (holders.length === 1) return holders[0];
-    const ofFolder = fits.get(dirname(path)) ?? fitsOf(dirname(path));
-    fits.set(dirname(path), ofFolder);
+    const ofFolder = remember(fits, dirname(path), () => fitsOf(dirname(path)));
     const fit = (collection: Collection) => ofFolder[collections.indexOf(collection)];
     const [best, second] = holders.sort((a, b) => fit(b) - fit(a));
     if (fit(best) > fit(second)) return best;
@@ -101,14 +94,18 @@ function collectionFinder(collections: Collection[]): (recording: Recording) => 
   };
 }
 
-function rowOf(collection: Collection, { recording }: Window, embedding: ImportedEmbedding): Uint16Array {
+async function rowOf(
+  collection: Collection,
+  { recording }: Window,
+  embedding: ImportedEmbedding,
+): Promise<Uint16Array> {
   const { width, frames, sourceFrames, windowSeconds } = embedding;
   if (cutWindows(recording, { lengthSeconds: windowSeconds }).length > 1) {
     throw new UserError(
       `it lasts longer than the ${windowSeconds} s that an array covers. Set \`seconds\`, or cut it.`,
     );
   }
-  const array = collection.read(stemOf(recording.path));
+  const array = await collection.read(stemOf(recording.path));
   // A shorter array is a shorter clip's, at the same frame rate; encoders drop a few frames at the edges.
   const covered = (array.rows / sourceFrames) * windowSeconds;
   if (array.rows < sourceFrames && Math.abs(covered - recording.durationSeconds) > 0.05 * windowSeconds) {
@@ -139,20 +136,20 @@ export async function importGap(gap: Gap<ImportedEmbedding>, options: GapOptions
       fail(recording, `it was not imported, and ${embedding.settings.import[0]} is gone.`);
     return;
   }
-  await withCollections(embedding.settings, (collections) => {
+  await withCollections(importableFiles(embedding.settings.import), embedding.settings.layout, (collections) => {
     const find = collectionFinder(collections);
     const task = progress.start(`Importing ${embedding.name}`, windows.length, 'clips');
     const writer = new RowWriter('import');
     return storing([writer], task, async () => {
       for (const window of windows) {
-        // Reading is synchronous; Ctrl-C and the writer get their turn here.
+        // Reading .npy is synchronous; Ctrl-C and the writer get their turn here.
         await new Promise(setImmediate);
         signal?.throwIfAborted();
         let row: Uint16Array | undefined;
         try {
-          row = rowOf(find(window.recording), window, embedding);
+          row = await rowOf(find(window.recording), window, embedding);
         } catch (error) {
-          if (!(error instanceof UserError)) throw error;
+          if (!(error instanceof UserError) || error instanceof StalledError) throw error;
           fail(window.recording, error.message);
         }
         if (row) await writer.add(gap, window, row);

@@ -1,7 +1,8 @@
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import * as h5 from 'h5wasm/node';
+import { expect, test, vi } from 'vitest';
 import { readNpy } from '../../data/cache/npy.ts';
 import { UserError } from '../../data/errors.ts';
 import { fromHalf, toHalf } from '../../data/half.ts';
@@ -75,6 +76,32 @@ test.each([
   [/b is 3 wide, but a is 2/, { 'from/a.npy': npy([1, 2], [1, 2]), 'from/b.npy': npy([1, 3], [1, 2, 3]) }],
   [/does not hold float16/, { 'from/a.npy': npy([1, 2], [1, 2], { type: '<i4' }) }],
 ])('is refused: %s', (message, files) => expect(workspace(files, from())).rejects.toThrow(message));
+
+test.each([
+  [/more than 67108864 values for a clip/, [1, 2 ** 14, 2 ** 14]],
+  [/more than 1000000 clips/, [2e7, 1, 1]],
+])('a small HDF5 file that claims too much is refused: %s', async (message, claimed) => {
+  await h5.ready;
+  const path = join(scratch(), 'x.h5');
+  const file = new h5.File(path, 'w');
+  const write = (name, data, maxshape) => {
+    const shape = maxshape.map(() => 1);
+    file.create_dataset({ name, data, shape, maxshape, chunks: shape }).resize(maxshape);
+  };
+  write('frame_embeddings', Float32Array.of(1), claimed);
+  write('filenames', ['a'], claimed.slice(0, 1));
+  file.close();
+  await expect(workspace({ 'from/x.h5': readFileSync(path) }, from())).rejects.toThrow(message);
+});
+
+test('HDF5 that sends its library round a loop is given up', async () => {
+  // A name's length in the heap, after which the library steps by nothing.
+  const looping = HDF5.with(HDF5.indexOf('GCOL') + 24, 17);
+  const { setInterval } = globalThis;
+  vi.spyOn(globalThis, 'setInterval').mockImplementation((tick, ms) => setInterval(tick, ms / 20));
+  await expect(workspace({ 'from/x.h5': looping }, from())).rejects.toThrow(/x.h5: .*took over 20 seconds/);
+  vi.restoreAllMocks();
+});
 
 test('a mangled .npy file is read or refused', () => {
   const path = join(scratch(), 'x.npy');

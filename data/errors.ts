@@ -18,3 +18,11 @@ export class UserError extends Error {
     this.place = place;
   }
 }
+
+/** A later pepe wrote the file. It is no damage, so nothing may remove or replace it. */
+export class NewerFormatError extends UserError {
+  /** `what` is such as `a bundle`. */
+  constructor(file: string, what: string, found: number, known: number) {
+    super(`is ${what} of format ${found}, and this pepe reads up to ${known}. Update pepe.`, { file });
+  }
+}

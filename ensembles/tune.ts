@@ -3,6 +3,7 @@
  * class is mostly luck. So all classes share a setting, and one leaves it only for a gain that holds under resampling.
  */
 import type { ClipTruth } from '../data/events.ts';
+import { remember } from '../data/maps.ts';
 import type { ScoreSet } from '../data/scores.ts';
 import { resamples } from '../metrics/bootstrap.ts';
 import { f1MeasureOfScores } from '../metrics/f1.ts';
@@ -98,10 +99,9 @@ function select<Candidate>(
   // Measures are large, so the few that are needed again are made again.
   const draws = new Map<number, Float64Array[]>(); // by candidate, [resamples, classes]
   const drawsOf = (k: number) => {
-    const known =
-      draws.get(k) ?? Array.from(resamples(reference, RESAMPLES), measure(candidates[k])).map(({ byClass }) => byClass);
-    draws.set(k, known);
-    return known;
+    return remember(draws, k, () =>
+      Array.from(resamples(reference, RESAMPLES), measure(candidates[k])).map(({ byClass }) => byClass),
+    );
   };
   return favourites.map((own, c) => {
     const gain = values[own][c] - values[shared][c];

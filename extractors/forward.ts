@@ -1,6 +1,7 @@
 /** An encoder as a plain TensorFlow.js function, to be compiled alone, traced with a head, or differentiated. */
 import type { Tensor } from '@tensorflow/tfjs-core';
 import { UserError } from '../data/errors.ts';
+import { remember } from '../data/maps.ts';
 import { constant } from '../engine/index.ts';
 import { type EncoderInfo, type EncoderOptions, isStage, type Tap, WINDOW_SECONDS } from './encoder.ts';
 import { toFrames } from './frames.ts';
@@ -12,8 +13,7 @@ const MIN_WINDOW_SECONDS = 0.25;
 export function storedWeights(parameters: Parameters): Weights {
   const read = new Map<string, Float32Array>();
   return (name) => {
-    const values = read.get(name) ?? parameters[name].read();
-    read.set(name, values);
+    const values = remember(read, name, () => parameters[name].read());
     return constant(values, parameters[name].shape);
   };
 }

@@ -1,6 +1,7 @@
 /** The truth in the form that every metric reads: events by class, cut to what was listened to. */
 import { UserError } from '../data/errors.ts';
 import type { ClipTruth, SoundEvent, Span } from '../data/events.ts';
+import { append, remember } from '../data/maps.ts';
 import { checkScores, clipsNamed } from '../data/score-tracks.ts';
 import type { ClipScores, ScoreSet } from '../data/scores.ts';
 import { intersection, totalSeconds, union } from './spans.ts';
@@ -57,8 +58,7 @@ export function referenceOf(truth: ClipTruth[], detectorClasses: string[], { dro
     const events = spansByClass(clip.events, indices, heard);
     if (heard?.every((spans) => spans.length === 0) || (dropEventFree && events.size === 0)) continue;
     const groupName = clip.group === undefined ? `clip ${name}` : `group ${clip.group}`;
-    const group = groups.get(groupName) ?? groups.size;
-    groups.set(groupName, group);
+    const group = remember(groups, groupName, () => groups.size);
     clips.push({ name, durationSeconds, group, events, heard });
   }
   return { classes, clips, groups: groups.size };
@@ -87,7 +87,7 @@ export function spansByClass(
   const result = new Map<number, Span[]>();
   for (const event of events) {
     const index = indices.get(event.label);
-    if (index !== undefined && !result.get(index)?.push(event)) result.set(index, [event]);
+    if (index !== undefined) append(result, index, event);
   }
   for (const [index, spans] of result) {
     const kept = heard ? intersection(union(spans), heard[index]) : union(spans);

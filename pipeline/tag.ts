@@ -7,6 +7,7 @@ import { chooseDevice } from '../engine/devices.ts';
 import type { Program } from '../engine/program.ts';
 import { WINDOW_SECONDS } from '../extractors/encoder.ts';
 import { type ComputeOptions, SILENT } from './context.ts';
+import { downloadOptions } from './embeddings/resolve.ts';
 
 export interface TagOptions extends ComputeOptions {
   /** The paths of audio files. */
@@ -52,8 +53,7 @@ export async function tag(options: TagOptions): Promise<Tagged[]> {
   const tagger = await loadTagger(
     { encoder, weights },
     {
-      signal,
-      onDownload: (title, bytes) => progress.start(title, bytes, 'bytes'),
+      ...downloadOptions(options),
       onNote: (text) => progress.note(text),
     },
   );

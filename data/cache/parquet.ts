@@ -7,7 +7,7 @@ import assert from 'node:assert';
 import { closeSync, fstatSync, openSync, readSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { crc32 } from 'node:zlib';
-import { UserError } from '../errors.ts';
+import { NewerFormatError, UserError } from '../errors.ts';
 import { unlessMissing, writeAtomically } from './atomic.ts';
 
 interface ValueOf {
@@ -256,13 +256,8 @@ export async function openParquet<C extends Columns, Metadata = unknown>(
   );
   const footer = await parsing(path, (): Footer<Metadata> => ({ ...JSON.parse(parsed.key_value_metadata[0].value) }));
   if (footer.format !== format.name) throw new DamagedFileError(path, `it holds ${footer.format}, not ${format.name}`);
-  if (footer.version > format.version) {
-    const found = `version ${footer.version} of the ${format.name} format`;
-    throw new UserError(`this is ${found}, and this pepe reads version ${format.version}. Update pepe.`, {
-      file: path,
-    });
-  }
-
+  if (footer.version > format.version)
+    throw new NewerFormatError(path, `a ${format.name} file`, footer.version, format.version);
   await parsing(path, () => checkLayout(parsed.row_groups, footer, format.columns));
 
   const checked = async (offset: number, length: number) => {

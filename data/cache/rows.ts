@@ -35,7 +35,7 @@ export function windowId(window: Window): string {
   return keyOf(`${window.recording.hash} ${window.startSeconds} ${window.lengthSeconds} ${describeView(window)}`);
 }
 
-/** The frames that hold any audio; those after them are padding. */
+/** The frames that hold any audio; those after them are padding. A head also takes a frame of under 0.1 ms for padding. */
 export function validFramesOf(window: Window, frames: number): number {
   return Math.max(1, Math.min(frames, Math.ceil((frames * validSeconds(window)) / window.lengthSeconds - 1e-6)));
 }

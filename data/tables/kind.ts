@@ -1,7 +1,9 @@
 import { UserError } from '../errors.ts';
-import { DURATIONS, WEAK } from './lists.ts';
+import { AUDIO_ENDING, DURATIONS, WEAK } from './lists.ts';
 import { hasNoRows, readText, recognise } from './rows.ts';
 import { STRONG } from './strong.ts';
+
+const NAME_ALONE = new RegExp(`^[^\\t,;]+${AUDIO_ENDING}"?[\\t,;]*$`, 'i');
 
 /** One column of audio files, with or without a heading, like DESED's unlabel_in_domain.tsv. */
 function holdsOnlyNames(text: string): boolean {
@@ -9,12 +11,7 @@ function holdsOnlyNames(text: string): boolean {
     .split('\n', 30)
     .map((line) => line.trim())
     .filter(Boolean);
-  return (
-    lines.length > 0 &&
-    lines
-      .slice(lines.length > 1 ? 1 : 0)
-      .every((line) => /^[^\t,;]+\.(wav|flac|ogg|oga|opus|mp3)"?[\t,;]*$/i.test(line))
-  );
+  return lines.length > 0 && lines.slice(lines.length > 1 ? 1 : 0).every((line) => NAME_ALONE.test(line));
 }
 
 /** What a file holds, judged by its opening lines; nothing if it is no table of ours. */

@@ -1,6 +1,8 @@
 /** The tables beside strong labels: tags, durations, annotated spans and class names. */
+import { AUDIO_EXTENSIONS } from '../audio/index.ts';
 import { UserError } from '../errors.ts';
 import type { AnnotatedSpan } from '../events.ts';
+import { append } from '../maps.ts';
 import { columnNamed, isNumber, numberReader, plainName, readName } from './cells.ts';
 import { type Recogniser, type Row, readTable } from './rows.ts';
 import { STRONG } from './strong.ts';
@@ -18,13 +20,14 @@ function pairs(value: 'label' | 'duration', isData: (cells: string[]) => boolean
   } satisfies Recogniser<{ clip: number; value: number }>;
 }
 
+/** As part of a regular expression. */
+export const AUDIO_ENDING = `\\.(${AUDIO_EXTENSIONS.map((extension) => extension.slice(1)).join('|')})`;
+const AUDIO_NAME = new RegExp(`^[^,;|]+${AUDIO_ENDING}$`, 'i');
+
 const weak = (column?: string) =>
   pairs(
     'label',
-    (cells) =>
-      cells.length > 1 &&
-      /^[^,;|]+\.(wav|flac|ogg|oga|opus|mp3)$/i.test(cells[0]) &&
-      !(cells.length > 2 && isNumber(cells[1])),
+    (cells) => cells.length > 1 && AUDIO_NAME.test(cells[0]) && !(cells.length > 2 && isNumber(cells[1])),
     `the columns filename and ${column ?? 'event_labels'}`,
     column,
   );
@@ -156,8 +159,7 @@ export function readAnnotated(
     const toEnd = at.label >= 0 && at.label === (table.header?.cells.length ?? at.label + 1) - 1;
     const list = toEnd ? cells.slice(at.label).join() : (cells[at.label] ?? '');
     const labels = splitList(readName(list, { file, line }));
-    if (!clips.has(name)) clips.set(name, []);
-    clips.get(name)?.push({ onset, offset, line, ...(labels.length > 0 && { labels }) });
+    append(clips, name, { onset, offset, line, ...(labels.length > 0 && { labels }) });
   }
   return clips;
 }

@@ -2,6 +2,7 @@
 import { basename } from 'node:path';
 import { UserError } from '../errors.ts';
 import type { SoundEvent } from '../events.ts';
+import { remember } from '../maps.ts';
 import {
   type Column,
   columnNamed,
@@ -131,12 +132,7 @@ export function readStrongTable(file: string, options: StrongOptions = {}): Map<
   function eventsOf({ cells, line }: Row): TableEvent[] {
     if (at.clip >= 0 && !cells[at.clip]) throw new UserError('the file name is missing. Fill it in.', { file, line });
     const name = at.clip < 0 ? stem : readName(cells[at.clip], { file, line });
-    let events = clips.get(name);
-    if (!events) {
-      events = [];
-      clips.set(name, events);
-    }
-    return events;
+    return remember(clips, name, () => []);
   }
 
   function readRow(row: Row): void {

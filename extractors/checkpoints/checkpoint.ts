@@ -2,7 +2,7 @@
 import { statSync } from 'node:fs';
 import { UserError } from '../../data/errors.ts';
 import { readSafetensors } from './safetensors.ts';
-import { damaged, readBytes, type Stored } from './stored.ts';
+import { CheckpointError, damaged, readBytes, type Stored } from './stored.ts';
 import { readTorch, TorchTensor } from './torch.ts';
 
 /** What came with the tensors: the entries of a `config.json`, or those saved beside the state dict. */
@@ -33,7 +33,7 @@ export class Checkpoint {
 
   mismatch(fault: string): UserError {
     const remedy = 'Check that `encoder` and `weights` belong together.';
-    return new UserError(`does not fit ${this.#encoder}: ${fault}. ${remedy}`, { file: this.file });
+    return new CheckpointError(`does not fit ${this.#encoder}: ${fault}. ${remedy}`, { file: this.file });
   }
 
   /** Rewrites every tensor's name, so that one family can read several publishers' forms. */

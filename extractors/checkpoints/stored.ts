@@ -1,7 +1,7 @@
 /** Tensors as they lie in a checkpoint file: described at once, read only when asked for. */
 import { closeSync, openSync, readSync } from 'node:fs';
-import { getFloat16 } from '@petamoriken/float16';
 import { UserError } from '../../data/errors.ts';
+import { fromHalf } from '../../data/half.ts';
 
 export interface Stored {
   shape: number[];
@@ -9,9 +9,12 @@ export interface Stored {
   read(): Float32Array;
 }
 
+/** The file is damaged, or does not hold the encoder that it should. */
+export class CheckpointError extends UserError {}
+
 /** A fault in a checkpoint's bytes. */
 export function damaged(file: string, fault: string): UserError {
-  return new UserError(`not a readable checkpoint (${fault}). If it was cut short, download it again.`, { file });
+  return new CheckpointError(`not a readable checkpoint (${fault}). If it was cut short, download it again.`, { file });
 }
 
 export const sizeOf = (shape: readonly number[]): number => shape.reduce((size, length) => size * length, 1);
@@ -41,11 +44,6 @@ export interface ElementType {
   decode?(data: ArrayBuffer): Float32Array;
 }
 
-function fromFloat16(data: ArrayBuffer): Float32Array {
-  const view = new DataView(data);
-  return new Float32Array(data.byteLength / 2).map((_, i) => getFloat16(view, 2 * i, true));
-}
-
 function fromBfloat16(data: ArrayBuffer): Float32Array {
   return new Float32Array(new Uint32Array(new Uint16Array(data)).map((bits) => bits << 16).buffer);
 }
@@ -54,7 +52,7 @@ function fromBfloat16(data: ArrayBuffer): Float32Array {
 export const ELEMENT_TYPES = new Map<string, ElementType>([
   ['F32', { bytes: 4, decode: (data) => new Float32Array(data) }],
   ['F64', { bytes: 8, decode: (data) => new Float32Array(new Float64Array(data)) }],
-  ['F16', { bytes: 2, decode: fromFloat16 }],
+  ['F16', { bytes: 2, decode: (data) => fromHalf(new Uint16Array(data)) }],
   ['BF16', { bytes: 2, decode: fromBfloat16 }],
   ['I64', { bytes: 8 }],
   ['I32', { bytes: 4 }],

@@ -1,6 +1,7 @@
 /** Reads the files of `torch.save`, in their zip form and their older one, without running anything in them. */
 import { fromRandomAccessReaderPromise, RandomAccessReader } from 'yauzl';
 import { UserError } from '../../data/errors.ts';
+import { remember } from '../../data/maps.ts';
 import { PickleError, type PickleHooks, unpickle } from './pickle.ts';
 import {
   damaged,
@@ -91,9 +92,7 @@ function torchHooks(file: string, storages: Map<string, Storage>): PickleHooks {
       const [, given, key, , count] = Array.isArray(id) ? id : [];
       const type = [...STORAGE_TYPES.values()].find((known) => known === given);
       if (!type || typeof key !== 'string' || !isCount(count)) throw new PickleError('a storage is malformed');
-      const storage = storages.get(key) ?? new Storage(file, type, count);
-      storages.set(key, storage);
-      return storage;
+      return remember(storages, key, () => new Storage(file, type, count));
     },
   };
 }

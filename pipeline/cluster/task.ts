@@ -7,11 +7,11 @@ import { type FailedRecording, fillCache, type Shard } from '../embeddings/fill.
 import type { Project } from '../project/index.ts';
 import { Builder } from '../runs/builder.ts';
 import { leaveOut, plansOf } from '../runs/left-out.ts';
-import { embeddingNames, modelsOf } from '../runs/plan.ts';
+import { allSystems, embeddingNames, modelsOf } from '../runs/plan.ts';
 import { build } from '../runs/run.ts';
-import { listFolder, readRecord, writeRecord } from '../runs/store.ts';
+import { readRecord, readRecords, writeRecord } from '../runs/store.ts';
 import { loadData, planWorkspace, type Workspace } from '../runs/workspace.ts';
-import { allSystems, needsOf, outstanding, planKey } from './waves.ts';
+import { needsOf, outstanding, planKey } from './waves.ts';
 
 export const PLAN_FILE = 'plan.json';
 
@@ -72,9 +72,7 @@ export async function runTask(folder: string, number: number, common: CommonOpti
     if (failed.length > 0) await writeRecord(join(failures, `${number}.json`), { failed });
   } else {
     // Every task leaves out the failures of all shards, so that they agree on the models' keys.
-    const failed = listFolder(failures)
-      .filter((name) => name.endsWith('.json'))
-      .flatMap((name) => readRecord<{ failed: FailedRecording[] }>(join(failures, name))?.failed ?? []);
+    const failed = readRecords<{ failed: FailedRecording[] }>(failures).flatMap((shard) => shard.failed);
     await makeSystem(failed.length > 0 ? await leaveOut(workspace, failed, progress) : workspace, task.place, options);
   }
   return task.name;

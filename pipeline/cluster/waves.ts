@@ -1,25 +1,13 @@
-/** Cuts what a workspace lacks into tasks that can run side by side, and finds the rows that they wait for. */
-import { windowId } from '../../data/cache/rows.ts';
-import { Store } from '../../data/cache/store.ts';
+/** Cuts what a workspace lacks into tasks that can run side by side. */
 import { keyOf } from '../../data/keys.ts';
+import { remember } from '../../data/maps.ts';
 import { type Embedding, withMembers } from '../embeddings/settings.ts';
 import { Builder, type Need } from '../runs/builder.ts';
 import { Evaluator } from '../runs/evaluate.ts';
 import { staleSystems } from '../runs/mend.ts';
-import { type Model, modelsOf, type System } from '../runs/plan.ts';
+import { allSystems, inputsOf, type Model, modelsOf, type System } from '../runs/plan.ts';
 import { readModelRecord } from '../runs/trained.ts';
 import type { Workspace } from '../runs/workspace.ts';
-
-function inputsOf(system: System): System[] {
-  return system.kind === 'ensemble' ? system.members : [system.teacher ?? [], system.continues ?? []].flat();
-}
-
-/** The workspace's systems and all that they build on, in an order that the settings alone decide. */
-export function allSystems({ systems }: Workspace): System[] {
-  const all = new Set([...systems.values()].flat());
-  for (const system of all) for (const input of inputsOf(system)) all.add(input);
-  return [...all];
-}
 
 /** Changes with anything that changes a model or an ensemble. */
 export function planKey(workspace: Workspace): string {
@@ -38,38 +26,14 @@ export function needsOf(workspace: Workspace): Need[] {
   return builder.needs(stale, sets);
 }
 
-export interface Lack {
-  embedding: Embedding;
-  windows: Set<string>;
-  recordings: Set<string>;
-}
-
-/** Those of the rows that the cache lacks, by embedding. */
-export async function lacksOf(workspace: Workspace, signal?: AbortSignal): Promise<Lack[]> {
-  const found = new Map<string, Lack & { store: Store }>();
-  async function visit({ embedding, windows }: Need): Promise<void> {
-    const lack = found.get(embedding.key) ?? {
-      embedding,
-      store: await Store.scan(embedding.path, { signal }),
-      windows: new Set<string>(),
-      recordings: new Set<string>(),
-    };
-    found.set(embedding.key, lack);
-    const missing = windows.filter((window) => !lack.store.placeOf(windowId(window)));
-    for (const window of missing) {
-      lack.windows.add(windowId(window));
-      lack.recordings.add(window.recording.hash);
-    }
-    if (embedding.kind !== 'stack' || missing.length === 0) return;
-    for (const member of embedding.members) await visit({ embedding: member, windows: missing });
-  }
-  for (const need of needsOf(workspace)) await visit(need);
-  return [...found.values()].filter(({ windows }) => windows.size > 0);
-}
-
-/** The embeddings whose encoders a model's task runs: for fine-tuning it, or for a fine-tuned teacher's labels. */
+/** The embeddings whose encoders a model's task runs, in any round: to fine-tune, or for a fine-tuned teacher's labels. */
 export function tunedEmbeddings({ system }: Piece): Embedding[] {
-  const models = system.kind === 'model' ? [system, ...inputsOf(system).flatMap(modelsOf)] : [];
+  const runBy = (model: Model): Model[] => [
+    model,
+    ...(model.teacher ? modelsOf(model.teacher) : []),
+    ...(model.continues ? runBy(model.continues) : []),
+  ];
+  const models = system.kind === 'model' ? runBy(system) : [];
   return withMembers(models.filter((model) => model.tuning).map(({ embedding }) => embedding));
 }
 
@@ -97,7 +61,7 @@ export function wavesOf(workspace: Workspace): { models: Piece[][]; ensembles: P
   for (const model of models.values()) {
     for (const input of awaited(model)) {
       if (!models.has(input.key)) models.set(input.key, input);
-      users.set(input.key, (users.get(input.key) ?? new Set<string>()).add(model.key));
+      remember(users, input.key, () => new Set()).add(model.key);
     }
   }
 

@@ -5,10 +5,10 @@
 import { join } from 'node:path';
 import { AudioError, readAudio } from '../../data/audio/index.ts';
 import { readMemo, writeMemo } from '../../data/cache/memo.ts';
+import { append } from '../../data/maps.ts';
 import type { Recording } from '../../data/windows.ts';
 import { type CommonOptions, SILENT } from '../context.ts';
 import { lastPart, looseName } from './files.ts';
-import { append } from './types.ts';
 
 const VERSION = 1;
 const LISTENED_SECONDS = 8;

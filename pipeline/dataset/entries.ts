@@ -1,9 +1,9 @@
 /** What a source's files say, before any audio is opened: which recordings it has, and their labels as written. */
-
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { type Place, UserError } from '../../data/errors.ts';
 import type { AnnotatedSpan } from '../../data/events.ts';
+import { remember } from '../../data/maps.ts';
 import {
   readAnnotated,
   readDurations,
@@ -50,9 +50,7 @@ export interface Reading {
 const NAME_THE_FOLDER = 'Unlabelled recordings need no list: write `unlabeled: { audio: FOLDER }`.';
 
 function entryOf({ entries }: SourceEntries, file: FoundFile): Entry {
-  const entry = entries.get(file.path) ?? { name: file.name, path: file.path };
-  entries.set(file.path, entry);
-  return entry;
+  return remember(entries, file.path, () => ({ name: file.name, path: file.path }));
 }
 
 /** Gives the entry for each name in one table, and reports the names that fit no recording or several. */

@@ -3,9 +3,10 @@ import { readdirSync, realpathSync, statSync } from 'node:fs';
 import { basename, extname, sep } from 'node:path';
 import { AUDIO_EXTENSIONS } from '../../data/audio/index.ts';
 import { UserError } from '../../data/errors.ts';
+import { append } from '../../data/maps.ts';
 import { annotatedStem } from '../../data/tables/index.ts';
 import { DATA_LIMITS } from './limits.ts';
-import { append, byName } from './types.ts';
+import { byName } from './types.ts';
 
 export interface FoundFile {
   /** Its path below the folder that was searched, with forward slashes. */

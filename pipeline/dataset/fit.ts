@@ -1,8 +1,9 @@
 /** Finds the events that an embedding cannot show. */
+import { append } from '../../data/maps.ts';
 import { someOf } from '../../data/words.ts';
 import type { Embedding } from '../embeddings/settings.ts';
 import { Problems } from './problems.ts';
-import { append, type Dataset, type LabelledEvent, type Problem } from './types.ts';
+import type { Dataset, LabelledEvent, Problem } from './types.ts';
 
 /** What an embedding resolves, in the recording's own time and frequency. */
 interface Reach {

@@ -1,6 +1,6 @@
 /** Makes the validation and test splits that a project does not name. */
-
 import type { Span } from '../../data/events.ts';
+import { append } from '../../data/maps.ts';
 import { type Group, type Part, type Shares, splitGroups } from '../../data/splits.ts';
 import { counted } from '../../data/words.ts';
 import { WINDOW_SECONDS } from '../../extractors/encoder.ts';
@@ -8,7 +8,7 @@ import { union } from '../../metrics/spans.ts';
 import type { LeakOptions } from './leaks.ts';
 import type { DataSettings } from './settings.ts';
 import { narrow, within } from './spans.ts';
-import { append, byName, type Clip, classesOf, type Source } from './types.ts';
+import { byName, type Clip, classesOf, type Source } from './types.ts';
 
 const DEFAULT_SHARE = 0.15;
 /** How many stretches a recording is cut into where it must serve all splits. */

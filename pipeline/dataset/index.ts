@@ -1,7 +1,7 @@
 /** From the `data:` section of pepe.yaml to clips that are safe to train and score on. */
-
 import { resolve } from 'node:path';
 import { indexAudio } from '../../data/audio/index.ts';
+import { remember } from '../../data/maps.ts';
 import { counted, someOf } from '../../data/words.ts';
 import { type CommonOptions, SILENT, type Task } from '../context.ts';
 import { readRenames, settleClasses } from './classes.ts';
@@ -31,9 +31,7 @@ export interface DatasetOptions extends CommonOptions {
 function readSources(data: DataSettings, folder: string, known: Set<string>, problems: Problems): SourceEntries[] {
   const listings = new Map<string, Listing>();
   const list = (path: string) => {
-    const listing = listings.get(path) ?? listFiles(path);
-    listings.set(path, listing);
-    return listing;
+    return remember(listings, path, () => listFiles(path));
   };
   const roots = new Set(sourcesOf(data).map(({ settings }) => resolve(folder, settings.audio)));
   const reading: Reading = { folder, problems, list, roots, known };

@@ -1,9 +1,10 @@
 /** Keeps what is scored out of what is trained or tuned on. */
+import { append } from '../../data/maps.ts';
 import { union } from '../../metrics/spans.ts';
 import type { Problems } from './problems.ts';
 import { isTraining, type Split } from './settings.ts';
 import { within } from './spans.ts';
-import { append, type Clip, type Source } from './types.ts';
+import type { Clip, Source } from './types.ts';
 
 export interface LeakOptions {
   /** What a clip shares with every copy of its recording. */

@@ -1,10 +1,10 @@
 /** Collecting what is wrong with a data set, and saying it briefly. */
-
 import { relative } from 'node:path';
 import { describePlace, type Place, UserError } from '../../data/errors.ts';
+import { append } from '../../data/maps.ts';
 import { counted } from '../../data/words.ts';
 import type { Progress } from '../context.ts';
-import { append, type Problem } from './types.ts';
+import type { Problem } from './types.ts';
 
 export class Problems {
   readonly list: Problem[] = [];

@@ -1,5 +1,6 @@
 /** Arithmetic on the stretches of a recording that were listened to. */
 import type { AnnotatedSpan, Span } from '../../data/events.ts';
+import { remember } from '../../data/maps.ts';
 import { firstEndingAfter, union } from '../../metrics/spans.ts';
 
 /** What a recording has outside the spans. */
@@ -31,8 +32,6 @@ export function narrow(annotated: AnnotatedSpan[] | undefined, bounds: readonly 
 export function listenedFor(annotated: AnnotatedSpan[]): (label: string) => Span[] {
   const known = new Map<string, Span[]>();
   return (label) => {
-    const spans = known.get(label) ?? union(annotated.filter(({ labels }) => labels?.includes(label) ?? true));
-    known.set(label, spans);
-    return spans;
+    return remember(known, label, () => union(annotated.filter(({ labels }) => labels?.includes(label) ?? true)));
   };
 }

@@ -1,8 +1,9 @@
 /** What a data set holds, by source and by class. */
+import { append } from '../../data/maps.ts';
 import { median } from '../../data/statistics.ts';
 import { union } from '../../metrics/spans.ts';
 import { isTraining, type Split } from './settings.ts';
-import { append, type Clip, classesOf, type Dataset, type Problem } from './types.ts';
+import { type Clip, classesOf, type Dataset, type Problem } from './types.ts';
 
 export interface SourceSummary {
   name: string;

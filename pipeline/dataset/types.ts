@@ -55,9 +55,4 @@ export function classesOf({ events, tags }: Pick<Clip, 'events' | 'tags'>): stri
   return tags ?? events?.map(({ label }) => label) ?? [];
 }
 
-/** Adds an item to the list that a map holds for the key. */
-export function append<Key, Item>(lists: Map<Key, Item[]>, key: Key, item: Item): void {
-  const list = lists.get(key);
-  if (list) list.push(item);
-  else lists.set(key, [item]);
-}
+export { append } from '../../data/maps.ts';

@@ -1,17 +1,15 @@
 /** Rows without a cache, for prediction: the values that the cache would hold, in bounded memory. */
 import type { AudioError } from '../../data/audio/stream.ts';
-import { validFramesOf } from '../../data/cache/rows.ts';
 import { UserError } from '../../data/errors.ts';
 import type { Recording, Window } from '../../data/windows.ts';
-import type { Device } from '../../engine/program.ts';
 import type { ComputeOptions } from '../context.ts';
 import { type Embedding, withMembers } from './settings.ts';
 import { stackRows } from './stack.ts';
 
 export interface EmbeddedWindow {
   window: Window;
-  /** One for each embedding; `values` is float16 [frames, width]. */
-  rows: { values: Uint16Array; frames: number; validFrames: number }[];
+  /** Float16 [frames, width], for each embedding. */
+  rows: Uint16Array[];
 }
 
 export interface Embedder {
@@ -24,10 +22,6 @@ export interface Embedder {
     windows: readonly Window[],
     options?: { onFailure?: (recording: Recording, error: AudioError) => void },
   ): AsyncGenerator<EmbeddedWindow>;
-  /** The time that the encoders have worked, summed over threads. */
-  readonly busySeconds: number;
-  /** Where the encoders run: the GPU, if any of them is on it. */
-  readonly device: Device;
   close(): Promise<void>;
 }
 
@@ -52,12 +46,7 @@ export async function openEmbedder(embeddings: readonly Embedding[], options: Co
   function assemble(window: Window, byKey: Map<string, Uint16Array>): EmbeddedWindow {
     const valuesOf = (one: Embedding): Uint16Array =>
       one.kind === 'stack' ? stackRows(one, window, one.members.map(valuesOf)) : (byKey.get(one.key) as Uint16Array);
-    const rows = embeddings.map((embedding) => {
-      const values = valuesOf(embedding);
-      const frames = values.length / embedding.width;
-      return { values, frames, validFrames: validFramesOf(window, frames) };
-    });
-    return { window, rows };
+    return { window, rows: embeddings.map(valuesOf) };
   }
 
   return {
@@ -84,10 +73,6 @@ export async function openEmbedder(embeddings: readonly Embedding[], options: Co
         }
       }
     },
-    get busySeconds() {
-      return passes.all.reduce((sum, { busySeconds }) => sum + busySeconds, 0);
-    },
-    device: passes.all.find(({ device }) => device !== 'cpu')?.device ?? 'cpu',
     async close() {
       await Promise.all([passes.close(), waveforms.close()]);
     },

@@ -3,6 +3,7 @@ import { blameFile } from '../../data/audio/decode.ts';
 import { AudioError, indexAudio } from '../../data/audio/index.ts';
 import { stampOf } from '../../data/cache/memo.ts';
 import { windowId } from '../../data/cache/rows.ts';
+import { append } from '../../data/maps.ts';
 import { SILENT } from '../context.ts';
 import { CHANGED, encodeJobs, type Job } from './encode.ts';
 import { type Gap, type GapOptions, storing } from './gaps.ts';
@@ -22,7 +23,7 @@ function planJobs(gaps: Gap<EncodedEmbedding>[], passes: Passes): Job[] {
       if (!job.passes.includes(pass)) job.passes.push(pass);
       if (jobs.has(id)) continue;
       jobs.set(id, job);
-      if (!byPath.get(window.recording.path)?.push(job)) byPath.set(window.recording.path, [job]);
+      append(byPath, window.recording.path, job);
     }
   }
   return [...byPath.values()].flatMap((ofFile) => ofFile.sort((a, b) => a.window.startSeconds - b.window.startSeconds));

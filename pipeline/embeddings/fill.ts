@@ -3,24 +3,17 @@ import { statfs } from 'node:fs/promises';
 import { makeFolder } from '../../data/cache/atomic.ts';
 import { inTurn, useFolder } from '../../data/cache/leases.ts';
 import { windowId } from '../../data/cache/rows.ts';
-import { Store } from '../../data/cache/store.ts';
 import { UserError } from '../../data/errors.ts';
 import { keyOf } from '../../data/keys.ts';
 import type { Window } from '../../data/windows.ts';
 import { type ComputeOptions, SILENT } from '../context.ts';
 import type { Energy } from '../energy/energy.ts';
 import { formatBytes } from './bytes.ts';
-import { type Gap, type GapOptions, stackGap } from './gaps.ts';
+import { type EmbeddingRequest, findGaps, type Gap, type GapOptions, gapOf, openGaps, stackGap } from './gaps.ts';
 import { energyOf } from './read.ts';
 import { embeddingsFolder } from './resolve.ts';
 import { type Embedding, withMembers } from './settings.ts';
 import { framesIn } from './stack.ts';
-import type { PartMetadata } from './writer.ts';
-
-export interface EmbeddingRequest {
-  embedding: Embedding;
-  windows: readonly Window[];
-}
 
 /** One of `count` parts of the recordings, counted from 1. */
 export interface Shard {
@@ -67,19 +60,6 @@ function inShard(windows: readonly Window[], shard?: Shard): readonly Window[] {
   );
 }
 
-function gapOf(gaps: Map<string, Gap>, { key }: Embedding): Gap {
-  return gaps.get(key) as Gap;
-}
-
-/** A stack that has a window needs nothing of its members. */
-function noteMissing(gaps: Map<string, Gap>, { embedding, windows }: EmbeddingRequest): void {
-  const gap = gapOf(gaps, embedding);
-  const missing = windows.filter((window) => !gap.store.placeOf(windowId(window)));
-  for (const window of missing) if (!gap.windows.has(windowId(window))) gap.windows.set(windowId(window), window);
-  if (embedding.kind !== 'stack') return;
-  for (const member of embedding.members) noteMissing(gaps, { embedding: member, windows: missing });
-}
-
 async function announceSize(gaps: Gap[], { cacheFolder, progress }: FillOptions): Promise<void> {
   let bytes = 0;
   for (const { embedding, windows } of gaps) {
@@ -101,8 +81,6 @@ async function announceSize(gaps: Gap[], { cacheFolder, progress }: FillOptions)
   progress?.note(`Windows to add to the cache: ${what}. They take ${formatBytes(bytes)}.`);
 }
 
-const openGaps = (gaps: Map<string, Gap>) => [...gaps.values()].filter(({ windows }) => windows.size > 0);
-
 async function closeGaps(gaps: Map<string, Gap>, options: GapOptions): Promise<void> {
   const { progress = SILENT, signal } = options;
   const open = openGaps(gaps);
@@ -123,23 +101,18 @@ async function closeGaps(gaps: Map<string, Gap>, options: GapOptions): Promise<v
 export async function fillCache(requests: readonly EmbeddingRequest[], options: FillOptions): Promise<Extraction[]> {
   const { signal, progress } = options;
   const wanted = requests.map(({ embedding, windows }) => ({ embedding, windows: inShard(windows, options.shard) }));
-  const gaps = new Map<string, Gap>();
+  let gaps = new Map<string, Gap>();
   const releases: (() => void)[] = [];
   // By hash, since copies of a file share their rows.
   const faults = new Map<string, string>();
   const embeddings = withMembers(wanted.map((request) => request.embedding));
-  const findGaps = async () => {
-    for (const embedding of embeddings) {
-      const store = await Store.scan<PartMetadata>(embedding.path, { signal });
-      for (const path of store.damaged) progress?.note(`${path} is damaged; its rows will be rebuilt.`);
-      gaps.set(embedding.key, { embedding, store, windows: new Map() });
-    }
-    for (const request of wanted) noteMissing(gaps, request);
+  const look = async () => {
+    gaps = await findGaps(wanted, options);
   };
   const close = () => closeGaps(gaps, { ...options, fail: ({ hash }, fault) => faults.set(hash, fault) });
   try {
     for (const { path } of embeddings) releases.push(await useFolder(path, signal));
-    await findGaps();
+    await look();
     const open = openGaps(gaps).map(({ embedding }) => embedding);
     const names = open.map(({ name }) => name).join(', ');
     const onWait = () => progress?.note(`Waiting for another command, which is extracting ${names}.`);
@@ -149,7 +122,7 @@ export async function fillCache(requests: readonly EmbeddingRequest[], options: 
       await inTurn(
         open.map(({ path }) => path),
         { onWait, signal },
-        () => findGaps().then(close),
+        () => look().then(close),
       );
   } finally {
     for (const release of releases) release();

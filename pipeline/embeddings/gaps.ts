@@ -1,17 +1,54 @@
 /** What the cache lacks of an embedding, and what the ways of making it share. */
 import { RowReader } from '../../data/cache/reader.ts';
 import { windowId } from '../../data/cache/rows.ts';
+import { Store } from '../../data/cache/store.ts';
 import type { Recording, Window } from '../../data/windows.ts';
-import type { ComputeOptions, Task } from '../context.ts';
+import type { CommonOptions, ComputeOptions, Task } from '../context.ts';
 import type { Embedding, StackedEmbedding } from './settings.ts';
+import { withMembers } from './settings.ts';
 import { stackRows } from './stack.ts';
-import { RowWriter, type Target } from './writer.ts';
+import { type PartMetadata, RowWriter, type Target } from './writer.ts';
 
 export interface Gap<Kind extends Embedding = Embedding> extends Target {
   embedding: Kind;
   /** The missing windows, by id. */
   windows: Map<string, Window>;
 }
+
+export interface EmbeddingRequest {
+  embedding: Embedding;
+  windows: readonly Window[];
+}
+
+export function gapOf(gaps: Map<string, Gap>, { key }: Embedding): Gap {
+  return gaps.get(key) as Gap;
+}
+
+/** A stack that has a window needs nothing of its members. */
+function noteMissing(gaps: Map<string, Gap>, { embedding, windows }: EmbeddingRequest): void {
+  const gap = gapOf(gaps, embedding);
+  const missing = windows.filter((window) => !gap.store.placeOf(windowId(window)));
+  for (const window of missing) if (!gap.windows.has(windowId(window))) gap.windows.set(windowId(window), window);
+  if (embedding.kind !== 'stack') return;
+  for (const member of embedding.members) noteMissing(gaps, { embedding: member, windows: missing });
+}
+
+/** A gap, which may be empty, for each of the embeddings and their members, by key. */
+export async function findGaps(
+  requests: readonly EmbeddingRequest[],
+  { progress, signal }: CommonOptions,
+): Promise<Map<string, Gap>> {
+  const gaps = new Map<string, Gap>();
+  for (const embedding of withMembers(requests.map((request) => request.embedding))) {
+    const store = await Store.scan<PartMetadata>(embedding.path, { signal });
+    for (const path of store.damaged) progress?.note(`${path} is damaged; its rows will be rebuilt.`);
+    gaps.set(embedding.key, { embedding, store, windows: new Map() });
+  }
+  for (const request of requests) noteMissing(gaps, request);
+  return gaps;
+}
+
+export const openGaps = (gaps: Map<string, Gap>) => [...gaps.values()].filter(({ windows }) => windows.size > 0);
 
 export interface GapOptions extends ComputeOptions {
   cacheFolder: string;

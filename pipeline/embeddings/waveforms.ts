@@ -1,5 +1,6 @@
 /** From windows of files to the waveforms that encoders take. */
 import { Tape } from '../../data/audio/tape.ts';
+import { remember } from '../../data/maps.ts';
 import type { Window } from '../../data/windows.ts';
 import type { EngineName } from '../../engine/program.ts';
 import { openResampler, type Resampler, resampledLength } from '../../extractors/resample.ts';
@@ -28,9 +29,7 @@ export class Waveforms {
   }
 
   #resampler(fromRate: number, toRate: number): Promise<Resampler> {
-    const resampler = this.#resamplers.get(`${fromRate} ${toRate}`) ?? openResampler(fromRate, toRate, this.#engine);
-    this.#resamplers.set(`${fromRate} ${toRate}`, resampler);
-    return resampler;
+    return remember(this.#resamplers, `${fromRate} ${toRate}`, () => openResampler(fromRate, toRate, this.#engine));
   }
 
   /** The window, as if the whole recording had been resampled and then cut. A tape's windows come in order of start. */

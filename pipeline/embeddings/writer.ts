@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { type CacheRow, cacheRow } from '../../data/cache/rows.ts';
 import type { Store } from '../../data/cache/store.ts';
 import { keyOf } from '../../data/keys.ts';
+import { append } from '../../data/maps.ts';
 import type { Window } from '../../data/windows.ts';
 import type { Device } from '../../engine/program.ts';
 import { type Energy, type MeterOptions, metered } from '../energy/index.ts';
@@ -71,9 +72,7 @@ export class RowWriter {
       this.#flush();
     }
     if (this.#failure) throw this.#failure.error;
-    const rows = this.#rows.get(target) ?? [];
-    rows.push(cacheRow(window, values, target.embedding.width));
-    this.#rows.set(target, rows);
+    append(this.#rows, target, cacheRow(window, values, target.embedding.width));
     this.#bytes += values.byteLength;
   }
 

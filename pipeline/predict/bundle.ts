@@ -3,7 +3,8 @@ import { createHash } from 'node:crypto';
 import { closeSync, openSync, readFileSync, readSync, statSync } from 'node:fs';
 import { z } from 'zod';
 import { errorCode } from '../../data/cache/atomic.ts';
-import { UserError } from '../../data/errors.ts';
+import { bytesOf } from '../../data/cache/parquet.ts';
+import { NewerFormatError, UserError } from '../../data/errors.ts';
 import { checkPostprocess } from '../../ensembles/postprocess.ts';
 import { Network } from '../../heads/network.ts';
 import { type Blueprint, blueprintSchema, MAX_VALUES, type Member, MOST, modelSchema } from './blueprint.ts';
@@ -47,7 +48,7 @@ export function encodeBundle({ blueprint, carried }: Bundle): Buffer {
   lead.writeUInt32LE(header.length, 12);
   const vectors = blueprint.models
     .flatMap(({ weights, scaling }) => (scaling ? [weights, scaling.mean, scaling.scale] : [weights]))
-    .map((values) => new Uint8Array(values.buffer, values.byteOffset, values.byteLength));
+    .map(bytesOf);
   const body = [lead, header, ...vectors, ...carried];
   if (body.reduce((sum, { length }) => sum + length, DIGEST_BYTES) > MAX_BYTES)
     throw new UserError(`${blueprint.name} would make a bundle of over 2 GB. Export fewer models.`);
@@ -94,10 +95,7 @@ export function decodeBundle(bytes: Buffer, file: string): Bundle {
     throw new UserError('is not a bundle. Name a model first, or a file from `pepe export NAME --bundle`.', { file });
   if (bytes.length < LEAD_BYTES + DIGEST_BYTES) throw damaged('it is cut short');
   const version = bytes.readUInt32LE(8);
-  if (version > VERSION)
-    throw new UserError(`is a bundle of format ${version}, and this pepe reads up to ${VERSION}. Update pepe.`, {
-      file,
-    });
+  if (version > VERSION) throw new NewerFormatError(file, 'a bundle', version, VERSION);
   const body = bytes.subarray(0, -DIGEST_BYTES);
   if (!digestOf([body]).equals(bytes.subarray(-DIGEST_BYTES))) throw damaged('its checksum is wrong');
 

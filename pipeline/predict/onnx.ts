@@ -1,6 +1,7 @@
 /** One window's way from waveform to raw frame scores, traced into a graph that needs only ONNX Runtime. */
 import * as tf from '@tensorflow/tfjs-core';
 import { UserError } from '../../data/errors.ts';
+import { remember } from '../../data/maps.ts';
 import { onFrames, tagsOf } from '../../data/score-tracks.ts';
 import type { Steps } from '../../data/scores.ts';
 import { cutWindows, type Window } from '../../data/windows.ts';
@@ -88,9 +89,7 @@ async function loadEncoders(encoded: EncodedEmbedding[]) {
     const loaded = await loadModel(choice);
     const [stored, made] = [storedWeights(loaded.model.parameters), new Map<string, tf.Tensor>()];
     const weights: Weights = (name) => {
-      const tensor = made.get(name) ?? stored(name);
-      made.set(name, tensor);
-      return tensor;
+      return remember(made, name, () => stored(name));
     };
     return [identity, { loaded, weights }] as const;
   });
@@ -146,8 +145,7 @@ export async function traceDetector({ blueprint, embeddings }: Assembly): Promis
       );
     }
     const pass = passes.for(embedding as EncodedEmbedding, own[0].lengthSeconds);
-    const outputs = taps.get(pass) ?? encode(pass, own, inputs);
-    taps.set(pass, outputs);
+    const outputs = remember(taps, pass, () => encode(pass, own, inputs));
     return outputs[pass.embeddings.findIndex(({ key }) => key === embedding.key)];
   }
 

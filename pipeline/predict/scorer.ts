@@ -76,8 +76,8 @@ export class Scorer {
         const size = shape.inputFrames * shape.width;
         const x = new Uint16Array(BATCH * size);
         for (const [i, { rows }] of batch.entries()) {
-          checkFit(shape, rows[m].values.length);
-          x.set(rows[m].values, i * size);
+          checkFit(shape, rows[m].length);
+          x.set(rows[m], i * size);
         }
         return this.#programs[m].run({ x, valid }, ['x']);
       }),

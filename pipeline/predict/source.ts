@@ -2,14 +2,9 @@
 import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { UserError } from '../../data/errors.ts';
-import {
-  describeEncoder,
-  type EncoderChoice,
-  type EncoderInfo,
-  isOnnxPath,
-  WINDOW_SECONDS,
-} from '../../extractors/index.ts';
+import { NewerFormatError, UserError } from '../../data/errors.ts';
+import { describeEncoder, type EncoderChoice, type EncoderInfo, isOnnxPath } from '../../extractors/index.ts';
+import { encodedEmbedding, stackedEmbedding } from '../embeddings/keyed.ts';
 import { downloadOptions } from '../embeddings/resolve.ts';
 import type { Embedding } from '../embeddings/settings.ts';
 import { baseName } from '../project/sweep.ts';
@@ -73,7 +68,7 @@ async function tryWeights({ name, identity }: Wanted, path: string): Promise<Loc
     const info = await describeEncoder(choice);
     return info.identity === identity ? { choice, info } : undefined;
   } catch (error) {
-    if (error instanceof UserError) return error;
+    if (error instanceof UserError && !(error instanceof NewerFormatError)) return error;
     throw error;
   }
 }
@@ -126,28 +121,18 @@ export async function assemble(options: SourceOptions): Promise<Assembly> {
   const encoders = await locateEncoders(blueprint, paths, options);
   const misfit = () => new UserError('its heads do not fit its embeddings. Export it again.', { file: options.name });
   const all: Embedding[] = [];
-  for (const [i, part] of blueprint.embeddings.entries()) {
-    const common = { name: blueprint.name, key: String(i), path: '' };
+  // None of them is cached, so they have no folder.
+  for (const part of blueprint.embeddings) {
     if ('stack' in part) {
       const members = part.stack.map((member) => all[member]);
-      const [{ windowSeconds }] = members;
-      const width = members.reduce((sum, member) => sum + member.width, 0);
-      if (width > MAX_WIDTH || members.some((member) => member.windowSeconds !== windowSeconds)) throw misfit();
-      const frames = part.frames ?? Math.max(...members.map((member) => member.frames));
-      if (frames * width > MAX_VALUES) throw misfit();
-      const settings = { stack: members.map(({ key }) => key), frames: part.frames };
-      all.push({ ...common, kind: 'stack', width, frames, windowSeconds, members, settings });
+      const stack = stackedEmbedding(blueprint.name, members, part.frames);
+      const { width, frames, windowSeconds } = stack;
+      if (width > MAX_WIDTH || frames * width > MAX_VALUES) throw misfit();
+      if (members.some((member) => member.windowSeconds !== windowSeconds)) throw misfit();
+      all.push(stack);
     } else {
       const { choice, info } = encoders[part.encoder];
-      all.push({
-        ...common,
-        kind: 'encoded',
-        width: info.width,
-        frames: part.frames === 'native' ? info.tokens : part.frames,
-        windowSeconds: WINDOW_SECONDS / part.slowdown,
-        encoder: info,
-        settings: { ...part, ...choice },
-      });
+      all.push(encodedEmbedding(blueprint.name, info, { ...part, ...choice }, ''));
     }
   }
   const embeddings = blueprint.models.map(({ embedding, shape }) => {

@@ -5,6 +5,7 @@ import { Worker } from 'node:worker_threads';
 import pLimit from 'p-limit';
 import { UserError } from '../../data/errors.ts';
 import { THREADS } from '../../engine/pool.ts';
+import { uncounted } from '../energy/index.ts';
 import type { SEARCHES } from './aside-worker.ts';
 
 type Searches = typeof SEARCHES;
@@ -19,14 +20,16 @@ export function aside<Name extends keyof Searches>(
   return limit(async () => {
     signal?.throwIfAborted();
     const file = createRequire(import.meta.url).resolve('#dist/pipeline/runs/aside-worker.js');
-    const worker = new Worker(file, { workerData: { name, args }, execArgv: [] });
-    try {
-      return (await once(worker, 'message', { signal }))[0];
-    } catch (error) {
-      // An error's class does not cross between threads.
-      throw error instanceof Error && error.name === 'UserError' ? new UserError(error.message) : error;
-    } finally {
-      await worker.terminate();
-    }
+    return uncounted(async () => {
+      const worker = new Worker(file, { workerData: { name, args }, execArgv: [] });
+      try {
+        return (await once(worker, 'message', { signal }))[0];
+      } catch (error) {
+        // An error's class does not cross between threads.
+        throw error instanceof Error && error.name === 'UserError' ? new UserError(error.message) : error;
+      } finally {
+        await worker.terminate();
+      }
+    });
   });
 }

@@ -1,6 +1,8 @@
 /** A model's encoder, for fine-tuning it or for scoring with what it has learned. */
+import { existsSync } from 'node:fs';
 import { DamagedFileError } from '../../data/cache/parquet.ts';
 import { UserError } from '../../data/errors.ts';
+import { CheckpointError } from '../../extractors/checkpoints/stored.ts';
 import { type LoadedModel, loadModel } from '../../extractors/load.ts';
 import { tunable } from '../../extractors/tunable.ts';
 import { writeTuned } from '../../extractors/tuned.ts';
@@ -33,7 +35,8 @@ async function loadOriginal({ name, encoder, settings }: EncodedEmbedding, optio
 
 async function loadTuned(encoder: string, { path, identity }: TunedEncoder): Promise<LoadedModel> {
   const loaded = await loadModel({ encoder, weights: path }).catch((error) => {
-    if (!(error instanceof UserError)) throw error;
+    // `pepe run` removes a damaged file, so any other refusal, such as of a newer format, must stay what it is.
+    if (existsSync(path) && !(error instanceof CheckpointError)) throw error;
   });
   if (loaded?.info.identity === identity) return loaded;
   throw new DamagedFileError(path, 'it is not the encoder that was trained');

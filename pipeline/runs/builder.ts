@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { inTurn } from '../../data/cache/leases.ts';
 import { keyOf } from '../../data/keys.ts';
+import { remember } from '../../data/maps.ts';
 import { readScores, writeScores } from '../../data/score-store.ts';
 import type { ScoreSet } from '../../data/scores.ts';
 import type { Window } from '../../data/windows.ts';
@@ -53,9 +54,7 @@ export class Builder {
   }
 
   #once<T>(key: string, make: () => Promise<T>): Promise<T> {
-    const promise = (this.#started.get(key) as Promise<T> | undefined) ?? make();
-    this.#started.set(key, promise);
-    return promise;
+    return remember(this.#started, key, make) as Promise<T>;
   }
 
   /** Resolves once nothing is running, whatever the outcome. */

@@ -1,4 +1,5 @@
 /** What a system cost. Each piece of work has an id, so that it counts once however many systems build on it. */
+import { remember } from '../../data/maps.ts';
 import { addEnergy, type Energy, scaleEnergy } from '../energy/energy.ts';
 
 export interface Cost {
@@ -28,7 +29,7 @@ export function usersOf(systems: { kind: string; key: string; costs: Cost[] }[])
   const users = new Map<string, Set<string>>();
   for (const { kind, key, costs } of systems)
     for (const { id, stage } of costs)
-      if (kind === 'model' && stage === 'extraction') users.set(id, (users.get(id) ?? new Set<string>()).add(key));
+      if (kind === 'model' && stage === 'extraction') remember(users, id, () => new Set()).add(key);
   return users;
 }
 

@@ -1,11 +1,11 @@
 /** From a system's raw scores to its stored result. Post-processing is tuned on validation, and never on test. */
-
 import { join } from 'node:path';
 import { UserError } from '../../data/errors.ts';
 import { keyOf } from '../../data/keys.ts';
 import { POSTPROCESS_VERSION, type PostprocessSettings, postprocess } from '../../ensembles/index.ts';
 import { METRICS_VERSION, type Score, scoreSet } from '../../metrics/index.ts';
 import type { Clip } from '../dataset/index.ts';
+import { uncounted } from '../energy/index.ts';
 import { suggest } from '../project/issues.ts';
 import { aside } from './aside.ts';
 import type { Builder } from './builder.ts';
@@ -136,7 +136,9 @@ export class Evaluator {
     for (const { clips, listed } of this.splits) {
       const raw = await builder.rawScores(system, clips);
       const options = { thresholds: finish.thresholds, dropEventFree, bootstrap };
-      const score = scoreSet(postprocess(raw.scores, finish.postprocess), clips.map(truthOf), options);
+      const score = await uncounted(async () =>
+        scoreSet(postprocess(raw.scores, finish.postprocess), clips.map(truthOf), options),
+      );
       scores.push({ ...score, listed, ...(hasOnlyTags(clips) && { tagsOnly: true }) });
       costs.push(...raw.costs);
     }

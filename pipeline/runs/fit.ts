@@ -1,7 +1,6 @@
 /** Trains one model from the cache, and stores it. Training that was cut off carries on from its last checkpoint. */
 import type { ClipScores } from '../../data/scores.ts';
 import type { Window } from '../../data/windows.ts';
-import { postprocess } from '../../ensembles/postprocess.ts';
 import { batchesOf, type Group } from '../../heads/batches.ts';
 import { estimateScaling, featuresFor } from '../../heads/features.ts';
 import { Network } from '../../heads/network.ts';
@@ -9,7 +8,6 @@ import { compilePredictor } from '../../heads/predict.ts';
 import { headSchema } from '../../heads/settings.ts';
 import { compileStep } from '../../heads/step.ts';
 import { train } from '../../heads/train.ts';
-import { clipF1, intersectionF1, PSDS1, PSDS2, psds } from '../../metrics/index.ts';
 import { type ComputeOptions, SILENT } from '../context.ts';
 import { openEmbedding } from '../embeddings/read.ts';
 import { addEnergy, type Energy, metered } from '../energy/index.ts';
@@ -19,12 +17,12 @@ import type { Cost } from './costs.ts';
 import { forecaster } from './forecast.ts';
 import { cachedFeatures, stitchPassages } from './infer.ts';
 import type { Lesson } from './material.ts';
+import { objectiveOf } from './objective.ts';
 import type { Model } from './plan.ts';
 import { distills, joinRounds, startOf } from './rounds.ts';
 import type { Syllabus } from './syllabus.ts';
 import { targetsOf } from './targets.ts';
 import { encoderFile, type ModelRecord, readHead, type StoredModel, tunedEncoderOf, writeModel } from './trained.ts';
-import { hasOnlyTags, truthOf } from './truth.ts';
 
 export interface FitOptions extends ComputeOptions {
   folder: string;
@@ -40,26 +38,6 @@ export interface FitOptions extends ComputeOptions {
 
 /** An epoch is saved if this long has passed since the last one that was. */
 const SAVE_SECONDS = Number(process.env.PEPE_CHECKPOINT_SECONDS ?? 2);
-
-/** Validation during training has a median of its own, so that a model's post-processing can change without retraining. */
-const MEDIAN_FRAMES = 5;
-
-/** What picks the checkpoint, from the scores of the syllabus's `checked` clips. */
-function objectiveOf({ recipe, material }: Model, { validation }: Syllabus, classes: string[]) {
-  const truth = validation.map(truthOf);
-  const heldOut = material.heldOut.map((clip, i) => truthOf({ ...clip, name: String(i) }));
-  return (clips: ClipScores[]): number => {
-    const scores = postprocess(
-      { classes, clips: clips.slice(0, truth.length) },
-      { median: MEDIAN_FRAMES * recipe.frameSeconds },
-    );
-    if (hasOnlyTags(validation)) return clipF1(scores, truth).macro;
-    if (recipe.objective !== 'f1') return psds(scores, truth, recipe.objective === 'psds1' ? PSDS1 : PSDS2).classMean;
-    const weak = { classes, clips: clips.slice(truth.length).map((clip, i) => ({ ...clip, name: String(i) })) };
-    const hasTags = heldOut.some(({ events }) => events.length > 0);
-    return intersectionF1(scores, truth).macro + (hasTags ? clipF1(weak, heldOut).macro : 0);
-  };
-}
 
 /** The syllabus as rows of the cache, with their targets. */
 function groupsOf({ recipe }: Model, options: FitOptions, { head }: Network, rowOf: (window: Window) => number) {
@@ -110,7 +88,8 @@ export async function fit(model: Model, options: FitOptions): Promise<ModelRecor
     programs.push(predictor);
 
     const start =
-      first && (await startOf(first, recipe, async () => new Network(shape, scaling, await backboneOf(first))));
+      first &&
+      (await startOf(first, { recipe, syllabus }, async () => new Network(shape, scaling, await backboneOf(first))));
     const objective = objectiveOf(model, syllabus, classes);
     const checkedRows = syllabus.checked.flatMap(({ windows }) => windows.map(rowOf));
     const done = resume?.epochs.at(-1)?.step ?? 0;

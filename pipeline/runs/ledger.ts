@@ -1,15 +1,14 @@
 /** `pepe runs`: every result that the project has stored, and the extraction behind them. */
-
 import { join } from 'node:path';
 import type { Table } from 'apache-arrow';
+import { append } from '../../data/maps.ts';
 import type { ProjectOptions } from '../context.ts';
-import { append } from '../dataset/types.ts';
 import { addEnergy, type Energy } from '../energy/energy.ts';
 import { loadProject } from '../project/index.ts';
 import { type Cost, distinct, usersOf } from './costs.ts';
 import type { ResultRecord } from './evaluate.ts';
 import { type Located, type RunResult, resultsOf } from './results.ts';
-import { listFolder, RUN_FOLDER, readRecord } from './store.ts';
+import { listFolder, RUN_FOLDER, readRecords } from './store.ts';
 
 export interface Ledger {
   /** Oldest first. A model that was scored in several ways has a row for each. */
@@ -41,8 +40,7 @@ export async function runs(options: ProjectOptions = {}): Promise<Ledger> {
     .filter((name) => RUN_FOLDER.test(name))
     .flatMap((name) => {
       const path = join(runsFolder, name);
-      const files = listFolder(join(path, 'results')).filter((file) => file.endsWith('.json'));
-      return files.map((file): Located => ({ ...(readRecord(join(path, 'results', file)) as ResultRecord), path }));
+      return readRecords<ResultRecord>(join(path, 'results')).map((record): Located => ({ ...record, path }));
     })
     .sort((a, b) => a.date.localeCompare(b.date));
   return ledgerOf(resultsOf(records.map((record) => ({ name: record.name, records: [record] }))));

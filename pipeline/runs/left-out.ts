@@ -5,7 +5,7 @@ import { keyOf } from '../../data/keys.ts';
 import type { Progress } from '../context.ts';
 import { reportProblems } from '../dataset/index.ts';
 import type { FailedRecording } from '../embeddings/fill.ts';
-import { listFolder, readRecord, writeRecord } from './store.ts';
+import { readRecords, writeRecord } from './store.ts';
 import { planWorkspace, type Workspace } from './workspace.ts';
 
 const folderOf = ({ project }: Workspace) => join(project.runsFolder, 'left-out');
@@ -39,10 +39,7 @@ export async function leaveOut(workspace: Workspace, failed: FailedRecording[], 
 /** The plans that `pepe run` may have carried out: the whole one, then those that left out the fewest recordings. */
 export function* plansOf(workspace: Workspace): Generator<Workspace> {
   yield workspace;
-  const folder = folderOf(workspace);
-  const lists = listFolder(folder)
-    .filter((file) => file.endsWith('.json'))
-    .map((file) => readRecord<{ hashes: string[] }>(join(folder, file))?.hashes ?? []);
+  const lists = readRecords<{ hashes: string[] }>(folderOf(workspace)).map(({ hashes }) => hashes);
   for (const hashes of lists.sort((a, b) => a.length - b.length)) {
     try {
       yield without(workspace, hashes);

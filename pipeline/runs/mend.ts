@@ -9,7 +9,7 @@ import type { Place, UserError } from '../../data/errors.ts';
 import type { CommonOptions } from '../context.ts';
 import type { Builder } from './builder.ts';
 import type { Evaluator } from './evaluate.ts';
-import { type Model, modelsOf, type System } from './plan.ts';
+import { allSystems, type Model, modelsOf, type System } from './plan.ts';
 import { listFolder } from './store.ts';
 import { encoderFile } from './trained.ts';
 import type { Workspace } from './workspace.ts';
@@ -34,12 +34,9 @@ function mendModel({ tuning: isTuned }: Model, folder: string): void {
 }
 
 /** Removes the records whose files are gone, and checkpoints that have outlived their training. It opens no file. */
-export function mendRuns({ systems, folderOf }: Workspace): void {
-  const models = new Set<Model>([...systems.values()].flat().flatMap(modelsOf));
-  for (const model of models) {
-    for (const earlier of [model.teacher ?? [], model.continues ?? []].flat().flatMap(modelsOf)) models.add(earlier);
-    mendModel(model, folderOf(model));
-  }
+export function mendRuns(workspace: Workspace): void {
+  for (const system of allSystems(workspace))
+    if (system.kind === 'model') mendModel(system, workspace.folderOf(system));
 }
 
 /** The systems that lack a result or a part of what it came from, and the sets of clips that a result takes. */

@@ -54,6 +54,18 @@ export function modelsOf(system: System): Model[] {
   return system.kind === 'model' ? [system] : system.members.flatMap(modelsOf);
 }
 
+/** What a system directly builds on: its members, or its teacher and its first round. */
+export function inputsOf(system: System): System[] {
+  return system.kind === 'ensemble' ? system.members : [system.teacher ?? [], system.continues ?? []].flat();
+}
+
+/** A workspace's systems and all that they build on, in an order that the settings alone decide. */
+export function allSystems({ systems }: { systems: Map<string, System[]> }): System[] {
+  const all = new Set([...systems.values()].flat());
+  for (const system of all) for (const input of inputsOf(system)) all.add(input);
+  return [...all];
+}
+
 export function validationClips({ sources }: Dataset): Clip[] {
   const own = sources.filter(({ split }) => split === 'validation');
   return own.flatMap(({ name, clips }) =>

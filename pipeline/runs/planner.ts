@@ -1,9 +1,8 @@
 /** From a project's settings and data to its systems. */
 import { UserError } from '../../data/errors.ts';
 import { keyOf } from '../../data/keys.ts';
-import { cutWindows } from '../../data/windows.ts';
+import { remember } from '../../data/maps.ts';
 import { checkPostprocess } from '../../ensembles/postprocess.ts';
-import { WINDOW_SECONDS } from '../../extractors/encoder.ts';
 import { TRAINING_VERSION } from '../../heads/settings.ts';
 import type { Dataset } from '../dataset/index.ts';
 import type { Embedding } from '../embeddings/settings.ts';
@@ -11,40 +10,12 @@ import type { Project } from '../project/index.ts';
 import { SettingError } from '../project/issues.ts';
 import type { Finishing } from '../project/schema.ts';
 import { variantName } from '../project/sweep.ts';
-import { fingerprint, type Material, materialOf, type Pool } from './material.ts';
+import { fingerprint, type Material, materialOf } from './material.ts';
 import { type Ensemble, type Model, modelsOf, type System, validationClips } from './plan.ts';
-import { readingOf } from './reading.ts';
-import { type DataSize, fittingDecay, RECIPES, type Recipe, secondRound, withParts } from './recipes.ts';
-
-/** The shortest chunk, as a share of the window. */
-const SHORTEST = 1 / 20;
-
-/** While an encoder learns, a shard holds about this many windows, which bounds its memory. */
-const TUNING_ROWS = 3;
+import { type Recipe, secondRound } from './recipes.ts';
+import { settle, windowOf } from './settle.ts';
 
 type Printed = Material & { fingerprint: string };
-
-function sizeOf({ pools }: Material, lengthSeconds: number, variants: number, isTaught: boolean): DataSize {
-  const windowsOf = ({ clips }: Pool) =>
-    clips.reduce((sum, clip) => sum + cutWindows(clip, { lengthSeconds }).length, 0);
-  const labeled = pools.filter(({ kind }) => kind !== 'unlabeled');
-  const taught = isTaught ? pools.filter((pool) => !labeled.includes(pool)) : [];
-  const total = (some: Pool[]) => some.reduce((sum, pool) => sum + windowsOf(pool), 0);
-  return {
-    labeled: total(labeled) * (1 + variants) + total(taught),
-    stepsPerPass: Math.max(1, Math.min(...labeled.map((pool) => Math.floor(windowsOf(pool) / pool.size)))),
-  };
-}
-
-function checkMix(parts: number, embedding: Embedding): void {
-  const widths = embedding.kind === 'stack' ? embedding.members.map(({ width }) => width) : [embedding.width];
-  if (parts === 1 || (parts === widths.length && new Set(widths).size === 1)) return;
-  const remedy = 'Give it a stack of that many members of one width, such as layers of one encoder.';
-  throw new SettingError(
-    ['mix'],
-    `cannot blend ${parts} parts of ${embedding.name}, which is ${widths.join(' + ')} wide. ${remedy}`,
-  );
-}
 
 function checkFinishing({ postprocess = {} }: Finishing, classes: string[]): void {
   try {
@@ -66,13 +37,11 @@ export function planner(
 
   function materialFor(use: Parameters<typeof materialOf>[1], usesUnlabeled: boolean): Printed {
     const key = keyOf([use.batch, use.fraction, use.weakHoldOut, use.objective === 'f1', usesUnlabeled]);
-    const known = materials.get(key);
-    if (known) return known;
-    const material = materialOf(dataset.sources, use, usesUnlabeled);
-    const pools = material.pools.map(({ kind, size, clips }) => [kind, size, fingerprint(clips)]);
-    const printed = { ...material, fingerprint: keyOf([pools, fingerprint(material.heldOut)]) };
-    materials.set(key, printed);
-    return printed;
+    return remember(materials, key, () => {
+      const material = materialOf(dataset.sources, use, usesUnlabeled);
+      const pools = material.pools.map(({ kind, size, clips }) => [kind, size, fingerprint(clips)]);
+      return { ...material, fingerprint: keyOf([pools, fingerprint(material.heldOut)]) };
+    });
   }
 
   function keyedModel(model: Omit<Model, 'key'> & { material: Printed }): Model {
@@ -134,37 +103,17 @@ export function planner(
   }
 
   function planModel(name: string): System[] {
-    const { embedding: source, teacher: taughtBy, resolution, postprocess, tune, ...rest } = project.models[name];
-    const { recipe: recipeName = 'quick', seeds = 1, sedLayer, atLayer, finetune, ...given } = rest;
+    const { embedding: source, teacher: taughtBy, seeds = 1, distill, postprocess, tune } = project.models[name];
     const named = embeddings.get(source) as Embedding;
-    const longest = named.windowSeconds;
-    const windowSeconds = resolution ?? longest;
-    if (windowSeconds > longest || windowSeconds < SHORTEST * longest)
-      throw new SettingError(['resolution'], `choose from ${SHORTEST * longest} to ${longest} seconds.`);
-    checkMix(given.mix ?? 1, named);
+    const windowSeconds = windowOf(project.models[name], named);
     const teacher = taughtBy ? planTeacher(taughtBy, windowSeconds) : undefined;
 
-    const definition = RECIPES[recipeName];
-    const defaults = definition.settings({ head: given.head ?? definition.head, teacher: taughtBy });
-    // Frames shrink with the window when the audio is slowed down.
-    const frameSeconds = defaults.frameSeconds * (longest / WINDOW_SECONDS);
-    const settings = { ...defaults, frameSeconds, ...given, batch: { ...defaults.batch, ...given.batch } };
-    const material = materialFor(settings, settings.method !== 'supervised' || teacher !== undefined);
-    // Without weak labels nothing teaches a weighted mean, or an AT adapter, what a clip's score should be.
-    const hasTags = material.pools.some(({ kind }) => kind === 'weak');
-    if (!hasTags) settings.pooling = given.pooling ?? 'max';
-    if (!hasTags && typeof atLayer === 'number')
-      throw new SettingError(
-        ['atLayer'],
-        'the AT adapter learns from weak labels, and there are none. Remove atLayer.',
-      );
-    const reading = readingOf(named, { head: settings.head, sedLayer, atLayer: hasTags ? atLayer : 'none', finetune });
-    const batchRows = material.pools.reduce((sum, { size }) => sum + size, 0);
-    if (reading.tuning) settings.shards = given.shards ?? Math.ceil(batchRows / TUNING_ROWS);
-    const schedule = definition.schedule(
-      sizeOf(material, windowSeconds, settings.variants, teacher !== undefined),
-      settings,
-    );
+    const {
+      recipe: shared,
+      selfTrain,
+      reading,
+      material,
+    } = settle(project.models[name], named, windowSeconds, materialFor);
     const common = {
       kind: 'model' as const,
       ...reading,
@@ -174,33 +123,17 @@ export function planner(
       finishing: { postprocess, tune },
     };
 
-    // The first round is the same whatever follows it.
-    const shared = withParts(
-      { ...settings, ...schedule, selfTrain: 0 },
-      {
-        adapters: settings.head === 'adapters',
-        atAdapter: reading.atInput !== undefined,
-        encoder: reading.tuning !== undefined,
-        spectrogram: finetune === 'all',
-      },
-    );
-    if (recipeName === 'passt-sed' || shared.method === 'sdmt')
-      shared.averageDecay = given.averageDecay ?? fittingDecay(shared);
-
     return Array.from({ length: seeds }, (_, i) => {
       const recipe = { ...shared, seed: shared.seed + i };
       const model = { ...common, name: variantName(name, seeds > 1 ? [`seed=${recipe.seed}`] : []), recipe };
-      return recipe.method === 'sdmt'
-        ? distilled(model, given.distill)
-        : withSelfTraining(keyedModel(model), settings.selfTrain);
+      return recipe.method === 'sdmt' ? distilled(model, distill) : withSelfTraining(keyedModel(model), selfTrain);
     });
   }
 
   function plan(name: string): System[] {
     const section = Object.hasOwn(project.models, name) ? 'models' : 'ensembles';
     try {
-      const systems = planned.get(name) ?? (section === 'models' ? planModel(name) : planEnsemble(name));
-      planned.set(name, systems);
+      const systems = remember(planned, name, () => (section === 'models' ? planModel(name) : planEnsemble(name)));
       checkFinishing(systems[0].finishing, dataset.classes);
       return systems;
     } catch (error) {

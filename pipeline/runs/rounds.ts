@@ -3,6 +3,7 @@ import { METHODS } from '../../heads/methods/index.ts';
 import type { Network } from '../../heads/network.ts';
 import type { Trained, TrainOptions } from '../../heads/train.ts';
 import type { Recipe } from './recipes.ts';
+import type { Syllabus } from './syllabus.ts';
 import { type ModelRecord, readAverage, readHead, type StoredModel } from './trained.ts';
 
 export type Outcome = Pick<Trained, 'weights' | 'average'> & Pick<ModelRecord, 'epochs' | 'bestStep' | 'stepSeconds'>;
@@ -22,13 +23,13 @@ async function weightsOf({ folder }: StoredModel, network: Network): Promise<Flo
  */
 export async function startOf(
   first: StoredModel,
-  recipe: Recipe,
+  { recipe, syllabus }: { recipe: Recipe; syllabus: Syllabus },
   continued: () => Promise<Network>,
 ): Promise<Pick<TrainOptions, 'weights' | 'average'>> {
   const student = async () => weightsOf(first, await continued());
-  return distills(recipe)
-    ? { average: (await readAverage(first.folder)) ?? (await student()) }
-    : { weights: await student() };
+  if (!distills(recipe)) return { weights: await student() };
+  const averaged = recipe.consistencyOn === 'all' || syllabus.pools.some(({ kind }) => kind === 'unlabeled');
+  return { average: await (averaged ? readAverage(first.folder) : student()) };
 }
 
 /** Both rounds as one run. Self-training gives way to the weights that it started from unless validation prefers its own. */

@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { writeAtomically } from '../../data/cache/atomic.ts';
 import { bytesOf, DamagedFileError, type Format, openParquet, writeParquet } from '../../data/cache/parquet.ts';
-import { UserError } from '../../data/errors.ts';
+import { NewerFormatError } from '../../data/errors.ts';
+import { append, remember } from '../../data/maps.ts';
 import { baseName } from '../project/sweep.ts';
 
 const RECORD_VERSION = 1;
@@ -18,13 +19,18 @@ export function listFolder(folder: string): string[] {
 export function runFolders(runsFolder: string): (system: { name: string; key: string }) => string {
   const byKey = new Map(listFolder(runsFolder).map((name) => [RUN_FOLDER.exec(name)?.[1], name]));
   return ({ name, key }) => {
-    const folder = byKey.get(key) ?? `${baseName(name)}-${key}`;
-    byKey.set(key, folder);
+    const folder = remember(byKey, key, () => `${baseName(name)}-${key}`);
     return join(runsFolder, folder);
   };
 }
 
 const checksumOf = (record: object) => crc32(JSON.stringify([RECORD_VERSION, record]));
+
+/** A record may have no checksum, which must not excuse one whose checksum's name is damaged. */
+function hasMisspeltChecksum(record: object): boolean {
+  const [first, ...rest] = Object.entries(record);
+  return first?.[1] === checksumOf(Object.fromEntries(rest));
+}
 
 export async function writeRecord(path: string, record: object): Promise<void> {
   await writeAtomically(path, (file) =>
@@ -45,13 +51,20 @@ export function readRecord<Content>(path: string): Content | undefined {
   }
   const { version, checksum, ...record } = parsed;
   // The checksum covers the version, so a right one shows that this version wrote the file, whatever it says now.
-  if (checksum === checksumOf(record) || (checksum === undefined && version === RECORD_VERSION))
+  if (
+    checksum === checksumOf(record) ||
+    (checksum === undefined && version === RECORD_VERSION && !hasMisspeltChecksum(record))
+  )
     return record as Content;
-  if (version > RECORD_VERSION)
-    throw new UserError(`is a run of format ${version}, and this pepe reads up to ${RECORD_VERSION}. Update pepe.`, {
-      file: path,
-    });
+  if (version > RECORD_VERSION) throw new NewerFormatError(path, 'a run', version, RECORD_VERSION);
   throw new DamagedFileError(path, 'its checksum does not match');
+}
+
+/** The records in a folder, by name. One that another command has just removed is left out. */
+export function readRecords<Content>(folder: string): Content[] {
+  return listFolder(folder).flatMap(
+    (name) => (name.endsWith('.json') && readRecord<Content>(join(folder, name))) || [],
+  );
 }
 
 const VECTORS = {
@@ -79,7 +92,7 @@ export async function writeVectors(path: string, vectors: Partial<Vectors>, meta
 export async function readVectors<Metadata>(path: string): Promise<{ vectors: Vectors; metadata: Metadata }> {
   const file = await openParquet<typeof VECTORS.columns, Metadata>(path, VECTORS);
   const rows = new Map<string, Uint8Array[]>();
-  for await (const { name, values } of file.rows()) rows.set(name, [...(rows.get(name) ?? []), values]);
+  for await (const { name, values } of file.rows()) append(rows, name, values);
   const vectors: Vectors = {};
   for (const [name, parts] of rows) {
     const bytes = new Uint8Array(parts.reduce((sum, { length }) => sum + length, 0));

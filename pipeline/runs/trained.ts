@@ -1,6 +1,7 @@
-/** A trained model as it is stored: `model.json` and `weights.parquet` in its folder. */
+/** A trained model as it is stored: `model.json`, `weights.parquet` and, if it has them, its average and encoder. */
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { DamagedFileError } from '../../data/cache/parquet.ts';
 import type { HeadShape } from '../../heads/head.ts';
 import type { Scaling } from '../../heads/network.ts';
 import type { Epoch } from '../../heads/selection.ts';
@@ -63,10 +64,11 @@ export async function readHead(folder: string): Promise<TrainedHead> {
   return { shape, weights, scaling: mean && { mean, scale } };
 }
 
-/** The mean teacher's weights, the encoder's included; none if training kept no average. */
-export async function readAverage(folder: string): Promise<Float32Array | undefined> {
+/** The mean teacher's weights, the encoder's included, of a model whose training kept an average. */
+export async function readAverage(folder: string): Promise<Float32Array> {
   const path = join(folder, 'average.parquet');
-  return existsSync(path) ? (await readVectors(path)).vectors.average : undefined;
+  if (!existsSync(path)) throw new DamagedFileError(path, 'the mean teacher is missing');
+  return (await readVectors(path)).vectors.average;
 }
 
 /** The record goes last: once it is there, the model is whole. */

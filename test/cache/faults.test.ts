@@ -190,6 +190,6 @@ test('a stored sample of version 1 still opens, and a newer version is refused a
 
   const newer = join(path, `part-${'f'.repeat(20)}.parquet`);
   await writeParquet(newer, { format: { ...CACHE_FORMAT, version: 2 }, rows: [] });
-  await expect(Store.scan(path)).rejects.toThrow(/version 2 of the cache format.*Update pepe/);
+  await expect(Store.scan(path)).rejects.toThrow(/cache file of format 2.*Update pepe/);
   expect(existsSync(newer)).toBe(true);
 });

@@ -119,8 +119,8 @@ describe('filling', () => {
     const embedder = await openEmbedder([embeddings.both, embeddings.coarse]);
     const streamed = [];
     for await (const { rows } of embedder.embed(windows)) streamed.push(rows);
-    expect(asText(streamed.map(([{ values }]) => values))).toEqual(asText(both));
-    expect(streamed.map(([, { validFrames }]) => validFrames)).toEqual([1, 2, 2, 1]);
+    expect(asText(streamed.map(([values]) => values))).toEqual(asText(both));
+
     rmSync(windows[1].recording.path);
     const [kept, onFailure] = [[], vi.fn()];
     for await (const { window } of embedder.embed(windows, { onFailure })) kept.push(window);

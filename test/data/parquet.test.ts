@@ -56,7 +56,7 @@ test('a newer version is refused by name, and is not taken for damage', async ()
   const path = join(scratch(), 'x.parquet');
   await writeParquet(path, { format, rows: [] });
   const error = await readAll(path, { ...format, version: 1 }).catch((thrown) => thrown);
-  expect(error.message).toMatch(/version 2 of the things format.*reads version 1/);
+  expect(error.message).toMatch(/things file of format 2.*reads up to 1/);
   expect(error).not.toBeInstanceOf(DamagedFileError);
 });
 

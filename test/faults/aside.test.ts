@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { tune } from '../../ensembles/index.ts';
+import { metered } from '../../pipeline/energy/index.ts';
 import { aside } from '../../pipeline/runs/aside.ts';
 
 const clip = { name: 'a', times: Float64Array.of(0, 1, 2, 3), values: Float32Array.of(0.1, 0.4, 0.2) };
@@ -18,4 +19,11 @@ test('a signal ends it', async () => {
   const search = aside('tune', args, stop.signal);
   setImmediate(() => stop.abort());
   await expect(search).rejects.toMatchObject({ name: 'AbortError' });
+});
+
+test('a training beside it is not charged for it', async () => {
+  const before = process.cpuUsage();
+  const { energy } = await metered(() => aside('tune', args), { busySeconds: () => 0 });
+  const { user, system } = process.cpuUsage(before);
+  expect(energy.cpuSeconds).toBeLessThan((user + system) / 1e6 / 2);
 });

@@ -60,8 +60,6 @@ test.concurrent.each([
   const before = readFileSync(path);
   const { code, stderr } = await pepe(command.split(' '), { cwd });
   expect(code).toBe(1);
-  expect(stderr).toMatch(
-    new RegExp(`pepe: .*(version 99 of the ${format} format|${format} of format 99).*Update pepe`),
-  );
+  expect(stderr).toMatch(new RegExp(`pepe: .*${format}( file)? of format 99.*Update pepe`));
   expect(readFileSync(path).equals(before)).toBe(true);
 });

@@ -1,5 +1,5 @@
-import { cpSync, existsSync, readFileSync, rmSync } from 'node:fs';
-import { join } from 'node:path';
+import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { beforeAll, expect, test, vi } from 'vitest';
 import { parse } from 'yaml';
 import { loadModel } from '../../extractors/load.ts';
@@ -14,6 +14,7 @@ import {
   openDetector,
   pruneCache,
   run,
+  submit,
 } from '../../pipeline/index.ts';
 import { PRESETS } from '../../pipeline/project/presets.ts';
 import { readAverage, readHead, readModelRecord } from '../../pipeline/runs/trained.ts';
@@ -135,6 +136,45 @@ test("distillation reuses the mean teacher's run, and trains a new student", asy
   expect(second.bestStep).toBeGreaterThan(4);
   expect(done[0].costs.filter(({ stage }) => stage === 'training')).toHaveLength(2);
   expect(await readAverage(results.top.path)).toHaveLength(results.top.parameters);
+});
+
+test('a lost mean teacher is trained again, and its student does not stand in for it', async () => {
+  const [project, set] = [copy(), ['models.frozen.averageDecay=0.9']];
+  const [teacher] = await run({ project, names: ['frozen'], set });
+  const distil = async () =>
+    (await run({ project, names: ['frozen'], set: [...set, 'models.frozen.method=sdmt'] }))[0].path;
+  const student = await distil();
+  const { weights } = await readHead(student);
+  for (const path of [student, join(teacher.path, 'average.parquet')]) rmSync(path, { recursive: true });
+  expect((await readHead(await distil())).weights).toEqual(weights);
+});
+
+test('a damaged encoder is trained again, and one of a newer format is left as it is', async () => {
+  const project = copy();
+  const own = join(project, 'runs', basename(results.top.path));
+  const file = join(own, 'encoder.safetensors');
+  const sound = readFileSync(file, 'latin1');
+  const newer = sound.replace('"pepe_format":"1"', '"pepe_format":"2"');
+  rmSync(join(own, 'scores'), { recursive: true });
+  writeFileSync(file, newer, 'latin1');
+  await expect(run({ project, names: ['top'] })).rejects.toThrow(/format 2.*Update pepe/);
+  expect(readFileSync(file, 'latin1') === newer).toBe(true);
+
+  writeFileSync(file, sound.slice(0, -1), 'latin1');
+  await run({ project, names: ['top'] });
+  expect(readFileSync(file, 'latin1') === sound).toBe(true);
+});
+
+test("on a cluster, a task that runs an encoder, if only for its first round's teacher, gets a GPU and more memory", async () => {
+  vi.stubEnv('PATH', scratch());
+  const set = ['models.tags.seed=1', 'models.frozen.seed=1', 'models.gru.seed=1'];
+  const asked = async (name) => {
+    const { jobs } = await submit({ project: folder, names: [name], set, device: 'cuda', dryRun: true });
+    return jobs.at(-1).options.filter((option) => /^--(gres|mem)=/.test(option));
+  };
+  expect(await asked('frozen')).toEqual(['--mem=8G']);
+  for (const name of ['tags', 'gru']) expect(await asked(name)).toEqual(['--mem=16G', '--gres=gpu:1']);
+  vi.unstubAllEnvs();
 });
 
 test('fine-tuning that is stopped in either stage carries on to the same encoder', async () => {

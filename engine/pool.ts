@@ -85,14 +85,16 @@ export function pooledProgram(model: Uint8Array, options: SessionOptions, limit:
   const loaded = new Set<Thread>();
   const living = () => [...loaded].filter((thread) => !thread.dead);
   const pending = new Set<Promise<unknown>>();
+  const underway = new Set<{ sentAt: number }>();
   let busySeconds = 0;
 
   return {
     concurrency,
     get busySeconds() {
-      return busySeconds;
+      return [...underway].reduce((sum, { sentAt }) => sum + (performance.now() - sentAt) / 1e3, busySeconds);
     },
     async run<Out>(inputs: Record<string, Values>, give: string[] = []) {
+      const own = { sentAt: 0 };
       const call = submit({
         fits: (thread) => (thread !== undefined && loaded.has(thread)) || living().length < concurrency,
         send(thread) {
@@ -100,10 +102,15 @@ export function pooledProgram(model: Uint8Array, options: SessionOptions, limit:
           const moved = new Set(give.map((name) => inputs[name].buffer as ArrayBuffer));
           thread.worker.postMessage({ program, load, inputs } satisfies Request, [...moved]);
           loaded.add(thread);
+          own.sentAt = performance.now();
+          underway.add(own);
         },
       });
       pending.add(call);
-      const { outputs, seconds } = await call.finally(() => pending.delete(call));
+      const { outputs, seconds } = await call.finally(() => {
+        pending.delete(call);
+        underway.delete(own);
+      });
       busySeconds += seconds;
       return outputs as Record<string, Out>;
     },

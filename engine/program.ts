@@ -41,7 +41,7 @@ export interface CompileOptions {
 export interface Program {
   /** How many calls can make progress at once. */
   readonly concurrency: number;
-  /** The time spent inside calls so far, summed over threads. */
+  /** The time spent inside calls so far, those under way included, summed over threads. */
   readonly busySeconds: number;
   /** The inputs named in `give` move to a worker thread instead of being copied, which leaves them empty. */
   run<Out extends Values = Float32Array>(inputs: Record<string, Values>, give?: string[]): Promise<Record<string, Out>>;

@@ -5,7 +5,7 @@
 import { z } from 'zod';
 import { writeAtomically } from '../data/cache/atomic.ts';
 import { bytesOf } from '../data/cache/parquet.ts';
-import { UserError } from '../data/errors.ts';
+import { NewerFormatError } from '../data/errors.ts';
 import type { Saved } from './checkpoints/checkpoint.ts';
 import { damaged, type Stored, sizeOf } from './checkpoints/stored.ts';
 import type { LoadedModel } from './load.ts';
@@ -44,10 +44,7 @@ export async function writeTuned(
 }
 
 function sourceOf(file: string, { pepe_format: version, pepe_source: text }: z.output<typeof notesSchema>) {
-  if (Number(version) > VERSION) {
-    const message = `is a fine-tuned encoder of format ${version}, and this pepe reads up to ${VERSION}. Update pepe.`;
-    throw new UserError(message, { file });
-  }
+  if (Number(version) > VERSION) throw new NewerFormatError(file, 'a fine-tuned encoder', Number(version), VERSION);
   try {
     return sourceSchema.parse(JSON.parse(String(text)));
   } catch {

@@ -68,7 +68,7 @@ export function cacheCommand(program: Command): void {
 
   const prune = cache
     .command('prune')
-    .description('remove the embeddings that the project file does not name')
+    .description('remove the embeddings that the project file does not use')
     .argument('[keys...]', 'remove these instead')
     .option('-n, --dry-run', 'only say what would be removed');
   act<ProjectOptions & { dryRun?: boolean }, [string[]]>(withProject(prune), async (options, keys) => {

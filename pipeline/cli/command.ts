@@ -11,14 +11,16 @@ export const collect = (item: string, items: string[] = []) => [...items, item];
 export function withProject(command: Command): Command {
   return command
     .option('-p, --project <file>', 'the project file (default: pepe.yaml)')
-    .option('--set <key=value>', 'override a setting, such as models.sed.seed=3', collect);
+    .option('--set <key=value>', 'override a setting, such as models.sed.seed=3; repeat it for several', collect);
 }
 
 /** Adds the flags of ComputeOptions. */
 export function withCompute(command: Command): Command {
   return command
-    .addOption(new Option('--device <device>', 'where encoders run').choices(['auto', 'cpu', 'cuda', 'webgpu']))
-    .addOption(new Option('--engine <engine>', 'what runs the models').choices(['onnx', 'tensorflow']));
+    .addOption(
+      new Option('--device <device>', 'where encoders run (default: auto)').choices(['auto', 'cpu', 'cuda', 'webgpu']),
+    )
+    .addOption(new Option('--engine <engine>', 'what runs the models (default: onnx)').choices(['onnx', 'tensorflow']));
 }
 
 /** A library call's result, and how it reads without `--json`. */

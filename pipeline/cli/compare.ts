@@ -35,7 +35,11 @@ export function compareCommand(program: Command): void {
     .description('say whether one finished run is better than another, by a paired bootstrap')
     .argument('<a>', 'a model or an ensemble')
     .argument('<b>', 'another')
-    .addOption(new Option('--metric <name>', 'what to compare (default: psds1)').choices(Object.keys(METRIC_TITLES)))
+    .addOption(
+      new Option('--metric <name>', 'what to compare (default: scoring.rank, or psds1)').choices(
+        Object.keys(METRIC_TITLES),
+      ),
+    )
     .option('--class-mean', "compare the mean of the classes' own PSDS, which is steadier")
     .option('--split <name>', 'validation (the default), test, or a test source')
     .option('--bootstrap <count>', 'the number of resamples (default: 1000)', Number);

@@ -19,14 +19,14 @@ export function exportCommand(program: Command): void {
   option('--bundle <file>', 'one file that `pepe predict` takes anywhere', ['onnx', 'weights']);
   option('--onnx <file>', 'waveform to frame scores, for use without pepe', []);
   option('--scores <folder>', 'frame scores, a TSV file for each clip', ['bundle', 'onnx', 'last', 'weights']);
-  option('--encoder <file>', 'a fine-tuned encoder, as weights for an embedding', [
+  option('--encoder <file>', "the model's fine-tuned encoder, a safetensors file for an embedding's `weights`", [
     'bundle',
     'onnx',
     'scores',
     'weights',
   ]);
-  option('--split <name>', 'validation, or a test source (default: test)', ['bundle', 'onnx', 'encoder']);
-  option('--raw', 'scores before post-processing', ['bundle', 'onnx', 'encoder']);
+  option('--split <name>', 'for --scores: validation, or a test source (default: test)', ['bundle', 'onnx', 'encoder']);
+  option('--raw', 'for --scores: before post-processing', ['bundle', 'onnx', 'encoder']);
 
   act<Flags, [string]>(withCompute(withSource(command)), async (options, name) => {
     if (options.scores) {

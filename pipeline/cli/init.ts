@@ -9,7 +9,7 @@ export function initCommand(program: Command): void {
     .command('init')
     .description('write pepe.yaml in the current folder from what a data folder holds')
     .argument('<data>', 'the folder of recordings and labels')
-    .option('--preset <name>', 'the embeddings and models to write, such as single, sed, l-tag, passt-sed or best')
+    .option('--preset <name>', 'best, passt-sed, single, sed or l-tag (default: one quick model)')
     .option('--encoder <names>', "encoders to use instead of the preset's, with commas between")
     .option('--group <group>', 'what must not span splits: folder, or a pattern over file names such as "^(.+?)_"');
   type Flags = Pick<InitOptions, 'preset' | 'group'> & { encoder?: string };

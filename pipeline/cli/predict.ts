@@ -30,7 +30,13 @@ export function predictCommand(program: Command): void {
     .description('find events in audio with a trained model, ensemble or bundle')
     .argument('<name>', 'a model, an ensemble, or a bundle file')
     .argument('<audio...>', 'audio files and folders')
-    .addOption(new Option('--format <format>', 'default: dcase').choices(['dcase', 'audacity', 'raven']))
+    .addOption(
+      new Option('--format <format>', 'how events are written (default: dcase)').choices([
+        'dcase',
+        'audacity',
+        'raven',
+      ]),
+    )
     .option('-o, --out <path>', 'a file for dcase (default: standard output), else a folder (default: predictions)')
     .option('--threshold <[class=]value>', 'for all classes or one; repeat it for several', collect)
     .option('--scores <folder>', 'also write frame scores, a TSV file for each recording')

@@ -48,7 +48,8 @@ function describeRunning({ total, unit, done, detail, startSeconds }: State): st
 }
 
 function describeFinished({ title, unit, done, startSeconds }: State): string {
-  return `${title}: ${formatAmount(done)} ${unit} in ${formatSeconds(nowSeconds() - startSeconds)}`;
+  const what = done === 1 ? unit.replace(/(?<=^\w+)s$/, '') : unit;
+  return `${title}: ${formatAmount(done)} ${what} in ${formatSeconds(nowSeconds() - startSeconds)}`;
 }
 
 function plainDisplay(stream: Output): Display {

@@ -8,7 +8,7 @@ import type { ProjectOptions } from '../context.ts';
 import type { EmbeddingSettings } from '../embeddings/settings.ts';
 import { type Path, parseSettings, SettingError } from './issues.ts';
 import { checkReferences } from './references.ts';
-import { type ProjectSettings, projectSchema } from './schema.ts';
+import { misplaced, type ProjectSettings, projectSchema } from './schema.ts';
 import { baseName, expandSweep, type Override } from './sweep.ts';
 
 export const PROJECT_FILE = 'pepe.yaml';
@@ -38,7 +38,9 @@ function findFile(project = '.'): string {
 function parseOverride(text: string): Override {
   const [, key, value] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
   try {
-    return [key.trim().split('.'), parse(value)];
+    const path = key.trim().split('.');
+    // A sweep's keys are whole paths themselves.
+    return [path[0] === 'sweep' && path.length > 1 ? ['sweep', path.slice(1).join('.')] : path, parse(value)];
   } catch (cause) {
     throw new UserError(`--set ${text}: expected KEY=VALUE, such as models.sed.seed=3.`, undefined, { cause });
   }
@@ -129,6 +131,6 @@ export async function loadProject({ project, set = [] }: ProjectOptions = {}): P
       fault,
     };
   } catch (error) {
-    throw error instanceof SettingError ? fault(error.path, error.message) : error;
+    throw error instanceof SettingError ? fault(error.path, misplaced(error.path) ?? error.message) : error;
   }
 }

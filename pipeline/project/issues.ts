@@ -40,6 +40,10 @@ const wording: z.core.$ZodErrorMap = (issue) => {
   if (issue.input === undefined) return 'this setting is missing; add it.';
   if (issue.code === 'invalid_value')
     return `${JSON.stringify(issue.input)} is not a choice. ${suggest(String(issue.input), issue.values.map(String))}`;
+  if (issue.code === 'too_small' && typeof issue.input === 'number')
+    return `expected ${issue.inclusive ? 'at least' : 'more than'} ${issue.minimum}, found ${issue.input}.`;
+  if (issue.code === 'too_big' && typeof issue.input === 'number')
+    return `expected ${issue.inclusive ? 'at most' : 'less than'} ${issue.maximum}, found ${issue.input}.`;
   if (issue.code !== 'invalid_type') return undefined;
   const found = issue.input === null ? 'nothing' : JSON.stringify(issue.input).slice(0, 60);
   return `expected ${TYPE_NAMES[issue.expected] ?? issue.expected}, found ${found}.`;

@@ -197,11 +197,13 @@ const passtSed: Preset['build'] = (input) => {
     models[name] = { embedding, recipe: 'passt-sed', finetune, ...shares, postprocess: postprocess() };
   }
   const members = Object.keys(models);
-  const comment = [
-    'PaSST-SED: two adapters and a self-distilled mean teacher, with the whole encoder fine-tuned.',
-    'That takes days on a CPU, and `pepe run` says how long after its first steps. For less, set',
-    '`finetune: 3` (the top three blocks) or `finetune: none`, and a narrower GRU, such as `hidden: 128`.',
-  ].join('\n');
+  const advice = Object.values(models).some(({ finetune }) => finetune === 'all')
+    ? [
+        'The whole encoder is fine-tuned. That can take days on a CPU, and `pepe run` says how long after its first steps.',
+        'For less, set `finetune: 3` (the top three blocks) or `finetune: none`, and a narrower GRU, such as `hidden: 128`.',
+      ]
+    : ['The encoder stays frozen: only a built-in transformer can be fine-tuned.'];
+  const comment = ['PaSST-SED: two adapters and a self-distilled mean teacher.', ...advice].join('\n');
   return {
     comment,
     embeddings,

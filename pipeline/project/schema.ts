@@ -94,6 +94,15 @@ export const projectSchema = z.strictObject({
   runs: z.string().min(1).default('runs'),
 });
 
+/** Where a setting belongs, if it stands in a model and is an embedding's, or the other way round. */
+export function misplaced([section, , key]: PropertyKey[]): string | undefined {
+  if (section === 'models' && Object.hasOwn(embeddingSchema.shape, key))
+    return `is a setting of an embedding. Move it to the one that this model reads${key === 'layer' ? ', or give adapters a sedLayer' : ''}.`;
+  if (section === 'embeddings' && key !== 'layers' && Object.hasOwn(modelSchema.shape, key))
+    return 'is a setting of a model. Move it to one that reads this embedding.';
+  return undefined;
+}
+
 export type ProjectSettings = z.output<typeof projectSchema>;
 export type ModelSettings = z.output<typeof modelSchema>;
 export type EnsembleSettings = z.output<typeof ensembleSchema>;

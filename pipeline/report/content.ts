@@ -16,6 +16,7 @@ import { type Model, modelsOf, type System } from '../runs/plan.ts';
 import { meritOf, type RunResult, resultsOf } from '../runs/results.ts';
 import { readModelRecord } from '../runs/trained.ts';
 import { type Finished, type FinishedOptions, notRun, openFinished } from './finished.ts';
+import { describeModel } from './makeup.ts';
 import type { Hearing, Media } from './media.ts';
 import { type Errors, type Excerpt, findMistakes } from './mistakes.ts';
 
@@ -91,13 +92,7 @@ const groundOf = (score?: SplitScore) =>
 function makeupOf({ kind, models, path, seeds }: RunResult): string {
   if (kind === 'ensemble') return `ensemble of ${counted(models.length, 'model')}`;
   const record = readModelRecord(path);
-  if (!record) return '';
-  const { embedding, recipe } = record;
-  const encoders = withMembers([embedding]).flatMap((one) =>
-    one.kind === 'stack' ? [] : [one.kind === 'encoded' ? basename(one.settings.encoder) : one.name],
-  );
-  const parts = [[...new Set(encoders)].join(' + '), recipe.head, recipe.method];
-  return [...parts, ...(seeds ? [`${seeds.length} seeds`] : [])].join(' · ');
+  return record ? [...describeModel(record), ...(seeds ? [`${seeds.length} seeds`] : [])].join(' · ') : '';
 }
 
 function rowOf(run: RunResult, splits: { name: string }[], grounds: (string | undefined)[], earlier: boolean): Row {

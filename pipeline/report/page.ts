@@ -78,7 +78,7 @@ true positive rate, less its standard deviation. PSDS is the share of the chart 
     section(
       'learning',
       'Learning curves',
-      'A dot marks the weights that were kept.',
+      'A dot marks the weights that were kept. A round of self-training or distillation follows the first on the same line.',
       learningCharts(content, colourOf),
     ),
     section(

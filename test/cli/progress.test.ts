@@ -65,6 +65,16 @@ test('an error printed under the bars is not erased by the next frame', () => {
   expect(stream.lines).toContain('pepe: broken');
 });
 
+test('one of a unit is singular', () => {
+  const stream = screen({ isTTY: false });
+  for (const unit of ['steps', 's of audio']) {
+    const task = standardErrorProgress(stream).start('work', 1, unit);
+    task.advance();
+    task.finish();
+  }
+  expect(stream.lines).toEqual(['work: 1 step in 0.0s', 'work: 1 s of audio in 0.0s']);
+});
+
 test('a log gets a few plain lines, and none for a task that had nothing to do', () => {
   const stream = screen({ isTTY: false });
   const progress = standardErrorProgress(stream);

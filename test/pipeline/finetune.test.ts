@@ -13,6 +13,7 @@ import {
   loadScores,
   openDetector,
   pruneCache,
+  report,
   run,
 } from '../../pipeline/index.ts';
 import { PRESETS } from '../../pipeline/project/presets.ts';
@@ -195,4 +196,16 @@ test("the preset has the paper's medians and shares on DESED, and the classes' o
   );
   const [result] = await run({ project, set: ['models.sed.hidden=4', 'models.sed.ratio=1', 'models.sed.maxSteps=2'] });
   expect(result.steps).toBe(4);
+});
+
+test('the report tells apart the layers that models read, and how much of the encoder learned', async () => {
+  const { path } = await report({ ...on, out: join(scratch(), 'report.html'), clips: 0 });
+  const page = readFileSync(path, 'utf8');
+  const makeupOf = (name) => new RegExp(`<bdi>${name}</bdi><small>(.*?)</small></th>`).exec(page)[1];
+  expect(['frozen', 'top', 'whole', 'gru'].map(makeupOf)).toEqual([
+    'whisper-base (toy) layers 1, 2 · adapters · mean-teacher',
+    'whisper-base (toy) layers 1, 2 · top fine-tuned · adapters · mean-teacher',
+    'whisper-base (toy) layers 1, 2 · all fine-tuned · adapters · sdmt',
+    'whisper-base (toy) · top fine-tuned · bigru · self-trained',
+  ]);
 });

@@ -34,6 +34,11 @@ test.each([
   ],
   ['head: linear', 'head: lineal', /:12: models.tags.head: "lineal" is not a choice. Did you mean linear\?/],
   ['200', 'many', /:11: models.sed.warmupSteps: expected a number, found "many"/],
+  ['200', '-1', /:11: models.sed.warmupSteps: expected at least 0, found -1\./],
+  ['warmupSteps', 'dropout', /:11: models.sed.dropout: expected less than 1, found 200\./],
+  ['warmupSteps', 'layer', /:11: models.sed.layer: is a setting of an embedding.*sedLayer/],
+  ['log-mel', 'log-mel, finetune: all', /:6: embeddings.mel.finetune: is a setting of a model/],
+  ['log-mel', 'log-mel, layers: 1', /:6: .*Did you mean layer\?/],
   ['embedding: both', 'embedding: bath', /:10: .*bath is not among the embeddings. Did you mean both\?/],
   ['    embedding: both\n', '', /:9: models.sed.embedding: this setting is missing/],
   ['[sed, tags]', '[sed, all]', /:14: .*made from itself \(all → all\)/],
@@ -90,6 +95,18 @@ test('a sweep repeats only what each setting reaches', async () => {
   await expect(load(`${GOOD}sweep:\n  models.sed.dropout: [0, 2]\n`)).rejects.toThrow(
     /pepe.yaml:16: models.sed.dropout/,
   );
+});
+
+test('--set adds an axis to a sweep, or removes one', async () => {
+  const swept = `${GOOD}sweep:\n  embeddings.base.layer: [2, 3]\n`;
+  const { models } = await load(swept, ['sweep.models.sed.finetune=[none, 1]', 'sweep.embeddings.base.layer=null']);
+  expect(Object.keys(models)).toEqual(['sed@finetune=none', 'tags', 'sed@finetune=1']);
+});
+
+test('the passt-sed preset says so when it cannot fine-tune', () => {
+  const commentOn = (encoder) => PRESETS['passt-sed'].build({ encoders: [encoder], sources: [] }).comment;
+  expect(commentOn('passt')).toMatch(/whole encoder is fine-tuned/);
+  expect(commentOn('log-mel')).toMatch(/stays frozen/);
 });
 
 const LISTS = [

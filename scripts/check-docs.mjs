@@ -1,0 +1,46 @@
+// Checks that every link in the README and docs/ leads to a file and a heading, and that the README lists every page.
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join, relative } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+const root = fileURLToPath(new URL('..', import.meta.url));
+const readme = join(root, 'README.md');
+const pages = readdirSync(join(root, 'docs'))
+  .filter((name) => name.endsWith('.md'))
+  .map((name) => join(root, 'docs', name));
+
+const proseOf = (file) => readFileSync(file, 'utf8').replace(/^```[\s\S]*?^```/gm, '');
+
+/** As GitHub makes them. */
+const anchorsOf = (file) =>
+  [...proseOf(file).matchAll(/^#+ (.+)$/gm)].map(([, heading]) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\p{L}\p{N} _-]/gu, '')
+      .replaceAll(' ', '-'),
+  );
+
+const links = [readme, ...pages].flatMap((file) =>
+  [...proseOf(file).matchAll(/\]\((?!https?:)(([^)#]*)(?:#([^)]*))?)\)/g)].map(([, text, path, anchor]) => ({
+    file,
+    text,
+    target: path ? join(dirname(file), path) : file,
+    anchor,
+  })),
+);
+
+const faults = [];
+for (const { file, text, target, anchor } of links) {
+  const fault = (what) => faults.push(`${relative(root, file)}: ${text} ${what}`);
+  if (!existsSync(target)) fault('names no file');
+  else if (anchor) {
+    const count = anchorsOf(target).filter((other) => other === anchor).length;
+    if (count !== 1) fault(`fits ${count} headings`);
+  }
+}
+for (const page of pages)
+  if (!links.some(({ file, target }) => file === readme && target === page))
+    faults.push(`README.md: no link to ${relative(root, page)}`);
+
+console.log(faults.join('\n') || `All ${links.length} links are sound.`);
+process.exitCode = faults.length > 0 ? 1 : 0;

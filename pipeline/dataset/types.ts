@@ -54,5 +54,3 @@ export function byName(a: { name: string }, b: { name: string }): number {
 export function classesOf({ events, tags }: Pick<Clip, 'events' | 'tags'>): string[] {
   return tags ?? events?.map(({ label }) => label) ?? [];
 }
-
-export { append } from '../../data/maps.ts';

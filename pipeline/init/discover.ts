@@ -1,11 +1,11 @@
 /** Works out what a folder of data holds. */
 
 import { UserError } from '../../data/errors.ts';
+import { append } from '../../data/maps.ts';
 import { tableKind } from '../../data/tables/index.ts';
 import { counted, someOf } from '../../data/words.ts';
 import { type FoundFile, finderOf, type Listing, listFiles } from '../dataset/files.ts';
 import { isTraining, type Split } from '../dataset/settings.ts';
-import { append } from '../dataset/types.ts';
 import { findDesed } from './desed.ts';
 import { commonFolder, type FoundSource, folderOf, isBelow, type Layout, nameOf, roleOf, splitOf } from './layout.ts';
 import { findTables } from './tables.ts';

@@ -1,8 +1,8 @@
 /** Pairs label tables with the folders of audio that they name. */
 import { UserError } from '../../data/errors.ts';
+import { append } from '../../data/maps.ts';
 import { readDurations, readStrongTable, readWeakTable, tableKind } from '../../data/tables/index.ts';
 import { type Finder, type FoundFile, looseName } from '../dataset/files.ts';
-import { append } from '../dataset/types.ts';
 import { commonFolder, type FoundSource, folderOf, isBelow, nameOf, roleOf, splitOf, wordsOf } from './layout.ts';
 
 const NO_LABELS = /(readme|licen[cs]e|config|notes|unlabel|mid_to_display_name)[^/]*$/i;

@@ -2,12 +2,12 @@
 
 import { basename } from 'node:path';
 import { AudioError } from '../../data/audio/index.ts';
+import { append } from '../../data/maps.ts';
 import { mean } from '../../data/statistics.ts';
 import { counted, someQuoted } from '../../data/words.ts';
 import type { Epoch } from '../../heads/selection.ts';
 import { type Curve, PSDS1, PSDS2, psds } from '../../metrics/index.ts';
 import { SILENT } from '../context.ts';
-import { append } from '../dataset/types.ts';
 import { withMembers } from '../embeddings/settings.ts';
 import { addEnergy, type Energy, scaleEnergy } from '../energy/energy.ts';
 import type { SplitScore } from '../runs/evaluate.ts';

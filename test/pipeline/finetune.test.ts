@@ -5,6 +5,7 @@ import { parse } from 'yaml';
 import { loadModel } from '../../extractors/load.ts';
 import { writeScenes } from '../../pipeline/demo/scenes.ts';
 import {
+  check,
   exportBundle,
   exportEncoder,
   exportOnnx,
@@ -248,4 +249,10 @@ test('the report tells apart the layers that models read, and how much of the en
     'whisper-base (toy) layers 1, 2 · all fine-tuned · adapters · sdmt',
     'whisper-base (toy) · top fine-tuned · bigru · self-trained',
   ]);
+});
+
+test('check finds a model that run would refuse', async () => {
+  expect((await check(on)).ok).toBe(true);
+  const { ok, problems } = await check({ ...on, set: ['models.top.finetune=3'] });
+  expect([ok, problems.at(-1).message]).toEqual([false, expect.stringMatching(/nothing above block 2/)]);
 });

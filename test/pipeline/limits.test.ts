@@ -42,11 +42,11 @@ test.each([
   await expect(check({ project: scratch({ 'pepe.yaml': text }) })).rejects.toThrow(message);
 });
 
-test('a bundle of over 1 GB is refused', () => {
+test('a bundle of over 2 GB is refused', () => {
   const file = join(
     scratch({ 'big.pepe': readFileSync(new URL('../predict/samples/format-1.pepe', import.meta.url)) }),
     'big.pepe',
   );
-  truncateSync(file, 2 ** 30 + 1);
-  expect(() => readBundle(file)).toThrow(/over 1 GB/);
+  truncateSync(file, 2e9 + 1);
+  expect(() => readBundle(file)).toThrow(/over 2 GB/);
 });

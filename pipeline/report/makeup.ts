@@ -1,6 +1,6 @@
 /** What a model is made of, in the few words that stand under its name. */
 import { basename } from 'node:path';
-import { append } from '../dataset/types.ts';
+import { append } from '../../data/maps.ts';
 import { type Embedding, withMembers } from '../embeddings/settings.ts';
 import type { ModelRecord } from '../runs/trained.ts';
 

@@ -17,7 +17,6 @@ const SHORT = {
   encoderLearningRate: 0.0001,
   startLogit: -2.5,
   shards: 2,
-  seeds: 2,
 };
 const BASELINE = { sedLayer: 2, atLayer: 'none', finetune: 1 };
 const TASK_AWARE = { sedLayer: 2, atLayer: 3, finetune: 2 };
@@ -33,7 +32,7 @@ const MODELS = {
     ['fusion', 'sed', 'at', 'independent'].map((clipTeacher) => [clipTeacher, { ...TASK_AWARE, clipTeacher }]),
   ),
   ...Object.fromEntries(['soft', 'hard'].map((distill) => [distill, { ...TASK_AWARE, method: 'sdmt', distill }])),
-  frozen: { ...TASK_AWARE, finetune: 'none' },
+  frozen: { ...TASK_AWARE, finetune: 'none', seeds: 3 },
   whole: { ...TASK_AWARE, finetune: 'all' },
 };
 
@@ -50,18 +49,22 @@ export const benchmark: Benchmark = async (bench) => {
   };
   mkdirSync(cwd, { recursive: true });
   writeFileSync(join(cwd, 'pepe.yaml'), JSON.stringify(project));
-  const { json } = await bench.pepe<RunResult[]>(['run', '--device', 'cpu', '--json'], { cwd });
-  return json.flatMap(({ name, test, spread, energy }): Row[] => {
+  const run = async (...flags: string[]) =>
+    (await bench.pepe<RunResult[]>(['run', '--device', 'cpu', '--json', ...flags], { cwd })).json;
+  const masked = await run();
+  const plain = await run(
+    ...Object.keys(MODELS).flatMap((name) => ['--set', `models.${name}.postprocess.weakMask=false`]),
+  );
+  const runsOf = (results: RunResult[]) => results.flatMap((result) => result.seeds ?? result);
+  return runsOf(masked).flatMap(({ name, test, energy }, i): Row[] => {
     const figures = {
       'PSDS-1': test?.psds1,
       'PSDS-1 class mean': test?.classMean.psds1,
-      'its deviation over the seeds': spread?.test?.classMean.psds1,
+      'that without weak masking': runsOf(plain)[i].test?.classMean.psds1,
       'event F1': test?.eventF1,
       'clip F1': test?.clipF1,
+      kWh: energy.kwh,
     };
-    return [
-      ...Object.entries(figures).map(([what, pepe = Number.NaN]) => ({ what: `${name}, ${what}`, pepe, unit: '' })),
-      { what: `${name}, one seed`, pepe: energy.kwh / SHORT.seeds, unit: 'kWh' },
-    ];
+    return Object.entries(figures).map(([what, pepe = Number.NaN]) => ({ what: `${name}, ${what}`, pepe, unit: '' }));
   });
 };

@@ -9,7 +9,7 @@ import { PROJECT_FILE } from '../project/index.ts';
 import type { RunResult } from '../runs/results.ts';
 import { run } from '../runs/run.ts';
 import { listFolder } from '../runs/store.ts';
-import { writeScenes } from './scenes.ts';
+import { SCENES_DATA, writeScenes } from './scenes.ts';
 
 export interface DemoOptions extends ComputeOptions {
   /** `pepe-demo` by default. */
@@ -25,12 +25,7 @@ const MARKER = '.pepe-demo';
 const projectText = (
   encoder: string,
 ) => `# Written by pepe demo. Change it and try \`pepe run\`; docs/project.md lists the settings.
-data:
-  strong:     { audio: audio/strong, labels: metadata/strong.tsv }
-  weak:       { audio: audio/weak, labels: metadata/weak.tsv }
-  unlabeled:  { audio: audio/unlabeled }
-  validation: { audio: audio/validation, labels: metadata/validation.tsv }
-  test:       { audio: audio/test, labels: metadata/test.tsv }
+${SCENES_DATA}
 embeddings:
   main: { encoder: ${JSON.stringify(encoder)} }
 models:

@@ -10,6 +10,14 @@ import { background, CLASSES, DISTRACTORS } from './sounds.ts';
 
 export const SCENE_CLASSES = Object.keys(CLASSES);
 
+/** The section of pepe.yaml for scenes in all five splits. */
+export const SCENES_DATA = `data:
+  strong:     { audio: audio/strong, labels: metadata/strong.tsv }
+  weak:       { audio: audio/weak, labels: metadata/weak.tsv }
+  unlabeled:  { audio: audio/unlabeled }
+  validation: { audio: audio/validation, labels: metadata/validation.tsv }
+  test:       { audio: audio/test, labels: metadata/test.tsv }`;
+
 const SPLITS = ['strong', 'weak', 'unlabeled', 'validation', 'test'] as const;
 const SCENE_SECONDS = 10;
 /** Between two events of one class, so that they are heard as two. */

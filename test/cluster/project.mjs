@@ -3,17 +3,12 @@ import assert from 'node:assert/strict';
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Store } from '../../dist/data/cache/store.js';
-import { writeScenes } from '../../dist/pipeline/demo/scenes.js';
+import { SCENES_DATA, writeScenes } from '../../dist/pipeline/demo/scenes.js';
 
 export const AWKWARD = `it's 100%j, "$HOME" $(exit) %a`;
 
 export const DATA = `
-data:
-  strong:     { audio: audio/strong, labels: metadata/strong.tsv }
-  weak:       { audio: audio/weak, labels: metadata/weak.tsv }
-  unlabeled:  { audio: audio/unlabeled }
-  validation: { audio: audio/validation, labels: metadata/validation.tsv }
-  test:       { audio: audio/test, labels: metadata/test.tsv }
+${SCENES_DATA}
 embeddings:
   mel:    { encoder: log-mel, frames: 20 }
   coarse: { encoder: log-mel, frames: 5 }

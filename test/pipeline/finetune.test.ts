@@ -3,7 +3,7 @@ import { basename, join } from 'node:path';
 import { beforeAll, expect, test, vi } from 'vitest';
 import { parse } from 'yaml';
 import { loadModel } from '../../extractors/load.ts';
-import { writeScenes } from '../../pipeline/demo/scenes.ts';
+import { SCENES_DATA, writeScenes } from '../../pipeline/demo/scenes.ts';
 import {
   check,
   exportBundle,
@@ -31,12 +31,7 @@ vi.hoisted(() => {
 const SMALL = 'hidden: 4, epochSteps: 2, maxSteps: 4, batch: { strong: 1, weak: 1, unlabeled: 1 }, learningRate: 0.05';
 const PASST = `embedding: toy, recipe: passt-sed, ratio: 2, sedLayer: 1, ${SMALL}`;
 const PROJECT = `
-data:
-  strong:     { audio: audio/strong, labels: metadata/strong.tsv }
-  weak:       { audio: audio/weak, labels: metadata/weak.tsv }
-  unlabeled:  { audio: audio/unlabeled }
-  validation: { audio: audio/validation, labels: metadata/validation.tsv }
-  test:       { audio: audio/test, labels: metadata/test.tsv }
+${SCENES_DATA}
 embeddings:
   toy: { encoder: whisper-base, weights: toy, frames: 20 }
 models:

@@ -5,19 +5,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { tableFromIPC } from 'apache-arrow';
 import { parse } from 'csv-parse/sync';
 import { beforeAll, expect, test } from 'vitest';
-import { writeScenes } from '../../pipeline/demo/scenes.ts';
+import { SCENES_DATA, writeScenes } from '../../pipeline/demo/scenes.ts';
 import { demo, loadScores, run, runs, scoresTable } from '../../pipeline/index.ts';
 import { MAIN, pepe } from '../support/cli.ts';
 import { expectClose } from '../support/close.ts';
 import { scratch } from '../support/files.ts';
 
 const PROJECT = `
-data:
-  strong:     { audio: audio/strong, labels: metadata/strong.tsv }
-  weak:       { audio: audio/weak, labels: metadata/weak.tsv }
-  unlabeled:  { audio: audio/unlabeled }
-  validation: { audio: audio/validation, labels: metadata/validation.tsv }
-  test:       { audio: audio/test, labels: metadata/test.tsv }
+${SCENES_DATA}
 embeddings:
   mel: { encoder: log-mel }
 models:

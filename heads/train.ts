@@ -1,5 +1,6 @@
 /** The one training loop, for every head and method. */
 import { UserError } from '../data/errors.ts';
+import { release } from '../engine/index.ts';
 import type { Batches } from './batches.ts';
 import { METHODS } from './methods/index.ts';
 import type { Network } from './network.ts';
@@ -27,7 +28,7 @@ export interface TrainOptions {
   validate(weights: Float32Array): Promise<number>;
   /** Where to start; from the seed by default. */
   weights?: Float32Array;
-  /** Where the moving average starts; at the weights by default. */
+  /** Where the moving average starts; at the weights by default. Training uses it up, as it does the resumed state. */
   average?: Float32Array;
   resume?: Checkpoint;
   onStep?(): void;
@@ -49,15 +50,21 @@ export interface Trained {
 const diverged = (what: string, step: number) =>
   new UserError(`${what} at step ${step}. Lower learningRate, or set standardize: true.`);
 
+function allFinite(values: Float32Array): boolean {
+  for (let i = 0; i < values.length; i++) if (!Number.isFinite(values[i])) return false;
+  return true;
+}
+
 export async function train(options: TrainOptions): Promise<Trained> {
   const { network, settings, batches, stepper, resume, signal } = options;
   const { state } = stepper;
   if (resume)
     for (const name of Object.keys(state) as (keyof OptimizerState)[]) state[name]?.set(resume.state[name] ?? []);
   else startAt(state, options.weights ?? network.initialWeights(settings.seed, settings.startLogit), options.average);
-  const follows = !METHODS[settings.method]?.distills;
+  release([...Object.values(resume?.state ?? {}), ...(options.average ? [options.average] : [])]);
+  const follows = state.average && !METHODS[settings.method]?.distills;
   const best = resume?.best ?? new Float32Array(network.parameters);
-  const bestAverage = resume?.bestAverage ?? (follows ? state.average?.slice() : undefined);
+  const bestAverage = resume?.bestAverage ?? (follows ? new Float32Array(network.parameters) : undefined);
   const epochs = [...(resume?.epochs ?? [])];
   let step = epochs.at(-1)?.step ?? 0;
   let stepSeconds = resume?.stepSeconds ?? 0;
@@ -87,12 +94,13 @@ export async function train(options: TrainOptions): Promise<Trained> {
     stepSeconds += (performance.now() - started) / 1e3;
 
     const weights = state.weights.slice();
-    if (!weights.every(Number.isFinite)) throw diverged('A weight is not finite', step);
+    if (!allFinite(weights)) throw diverged('A weight is not finite', step);
     epochs.push({ step, ...means, prior: prior.mean, objective: await options.validate(weights) });
     if (select(epochs, settings).best === epochs.length - 1) {
       best.set(weights);
       bestAverage?.set(state.average ?? []);
     }
+    release([weights]);
     await options.onEpoch?.({ state, best, bestAverage, epochs, stepSeconds });
   }
   return { weights: best, average: bestAverage, epochs, best: epochs[select(epochs, settings).best], stepSeconds };

@@ -75,11 +75,10 @@ export async function fit(model: Model, options: FitOptions): Promise<ModelRecor
     const rowOf = (window: Window) => rows.get(window) as number;
     const groups = groupsOf(model, options, unscaled, rowOf);
     const trainingRows = groups.flatMap(({ examples }) => examples.map(({ row }) => row));
-    const scaling = first
-      ? (await readHead(first.folder)).scaling
-      : recipe.standardize
-        ? await estimateScaling(unscaled, features, trainingRows, placement)
-        : undefined;
+    // On a backbone of its own, since one keeps the values that it has read as constants.
+    const estimate = async () =>
+      estimateScaling(new Network(shape, undefined, await backboneOf()), features, trainingRows, placement);
+    const scaling = first ? (await readHead(first.folder)).scaling : recipe.standardize ? await estimate() : undefined;
     const network = new Network(shape, scaling, backbone);
     const batches = batchesOf(groups, features, network, recipe);
     const stepper = await compileStep(network, batches, recipe, placement);

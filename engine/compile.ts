@@ -15,10 +15,10 @@ export async function compile(computation: Computation, options: CompileOptions 
 export async function loadGraph(
   model: Uint8Array,
   inputs: Record<string, TensorSpec>,
-  { device = 'cpu', inline = false, threads = Number.POSITIVE_INFINITY, lean }: CompileOptions = {},
+  { device = 'cpu', inline = false, threads = Number.POSITIVE_INFINITY, large }: CompileOptions = {},
 ): Promise<Program> {
-  if (inline) return inlineProgram(model, { device, inputs, lean });
-  return pooledProgram(model, { device, inputs, lean }, device === 'cpu' ? threads : 1);
+  if (inline) return inlineProgram(model, { device, inputs, large });
+  return pooledProgram(model, { device, inputs, large }, device === 'cpu' ? threads : 1);
 }
 
 async function inlineProgram(model: Uint8Array, options: SessionOptions): Promise<Program> {

@@ -15,8 +15,8 @@ export function release(arrays: Iterable<Values>): void {
 
 const LARGE_CALL_BYTES = 2e9;
 
-/** For calls that hold `bytes` each: as many at once as fit in two fifths of the memory that the process may use. */
-export function memoryOptions(bytes: number): Pick<CompileOptions, 'threads' | 'lean'> {
+/** For calls that hold `bytes` each: as many at once as fit in three tenths of the memory that the process may use. */
+export function memoryOptions(bytes: number): Pick<CompileOptions, 'threads' | 'large'> {
   const limit = Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY);
-  return { threads: Math.max(1, Math.floor((0.4 * limit) / bytes)), lean: bytes > LARGE_CALL_BYTES };
+  return { threads: Math.max(1, Math.floor((0.3 * limit) / bytes)), large: bytes > LARGE_CALL_BYTES };
 }

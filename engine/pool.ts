@@ -6,7 +6,7 @@ import { createRequire } from 'node:module';
 import { availableParallelism } from 'node:os';
 import { Worker } from 'node:worker_threads';
 import type { Program, Values } from './program.ts';
-import { disableTelemetry, type SessionOptions } from './session.ts';
+import { disableTelemetry, LARGE_CALL_CORES, type SessionOptions } from './session.ts';
 import type { Reply, Request } from './worker.ts';
 
 export const THREADS =
@@ -81,7 +81,7 @@ function submit(job: Omit<Job, 'settle'>): Promise<Extract<Reply, { outputs: unk
 /** A program with a session on each of at most `limit` threads. */
 export function pooledProgram(model: Uint8Array, options: SessionOptions, limit: number): Program {
   const program = programs++;
-  const concurrency = Math.min(limit, THREADS);
+  const concurrency = Math.min(limit, Math.ceil(THREADS / (options.large ? LARGE_CALL_CORES : 1)));
   const loaded = new Set<Thread>();
   const living = () => [...loaded].filter((thread) => !thread.dead);
   const pending = new Set<Promise<unknown>>();

@@ -34,8 +34,8 @@ export interface CompileOptions {
   inline?: boolean;
   /** At most this many threads hold a session, each with its own copy of the constants. */
   threads?: number;
-  /** Gives a call's memory back as it goes, instead of keeping it for the next: slower, but gigabytes do not pile up. */
-  lean?: boolean;
+  /** For calls of gigabytes: each takes two cores, so that fewer run at once, and gives its memory back as it goes. */
+  large?: boolean;
 }
 
 export interface Program {

@@ -5,7 +5,7 @@ import type { Node, Value, ValueType } from './graph.ts';
 import { encodeModel } from './onnx.ts';
 import type { CompileOptions, Device, TensorSpec, Values } from './program.ts';
 
-export interface SessionOptions extends Pick<CompileOptions, 'lean'> {
+export interface SessionOptions extends Pick<CompileOptions, 'large'> {
   device: Device;
   inputs: Record<string, TensorSpec>;
 }
@@ -14,6 +14,9 @@ export interface Session {
   run(inputs: Record<string, Values>): Promise<Record<string, Values>>;
   close(): Promise<void>;
 }
+
+/** The same on every machine, so that results never depend on its cores. */
+export const LARGE_CALL_CORES = 2;
 
 const PROVIDERS: Record<Device, Ort.InferenceSession.ExecutionProviderConfig> = {
   cpu: 'cpu',
@@ -57,15 +60,15 @@ async function clipsInt8Products(): Promise<boolean> {
 
 let clips: Promise<boolean> | undefined;
 
-export async function openSession(model: Uint8Array, { device, inputs, lean }: SessionOptions): Promise<Session> {
+export async function openSession(model: Uint8Array, { device, inputs, large }: SessionOptions): Promise<Session> {
   const ort = loadRuntime();
   clips ??= clipsInt8Products();
   const session = await ort.InferenceSession.create(model, {
     executionProviders: [PROVIDERS[device]],
-    // Threads inside an operator help little; the pool runs a session on each core instead.
-    intraOpNumThreads: 1,
+    // Threads inside a small operator help little; the pool runs a session on each core instead.
+    intraOpNumThreads: large ? LARGE_CALL_CORES : 1,
     graphOptimizationLevel: 'all',
-    ...(lean && { enableCpuMemArena: false, enableMemPattern: false }),
+    ...(large && { enableCpuMemArena: false, enableMemPattern: false }),
     logSeverityLevel: 3,
     extra: {
       // Exact int8 products, which take twice as long, so only where the fast ones clip.

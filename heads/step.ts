@@ -3,7 +3,6 @@
  * memory allow, and their gradients add up in the shards' order, so the result depends on neither.
  */
 import * as tf from '@tensorflow/tfjs-core';
-import pLimit from 'p-limit';
 import { UserError } from '../data/errors.ts';
 import { compile, compileInPlace, MAX_IN_PLACE_VALUES, memoryOptions, release } from '../engine/index.ts';
 import type { Batches, Shard } from './batches.ts';
@@ -62,7 +61,6 @@ export async function compileStep(
   // The gradient is there twice: in the graph, and as its output.
   const memory = memoryOptions(network.callBytes(rows, modelNames.length + 2));
   const program = await compile(computation, { ...placement, ...memory, inline });
-  const limit = pLimit(program.concurrency);
   const inputNames = Object.keys(computation.inputs);
   const partsOf = (name: string, flat = vectors[name], prefix = name) => prefixed(`${prefix}.`, network.parts(flat));
   const resident = Object.assign({}, ...modelNames.map((name) => partsOf(name)));
@@ -76,11 +74,14 @@ export async function compileStep(
       return program.busySeconds;
     },
     async step(shards, step) {
-      const differentiate = async (shard: Shard, i: number, before?: Promise<unknown>) => {
+      const pending: Promise<Float32Array>[] = [];
+      const differentiate = async (shard: Shard, i: number) => {
+        // The first shards start at once, before the caller goes on to read the next batch.
+        if (i >= program.concurrency) await pending[i - program.concurrency];
         const ramp = Float32Array.of(isRamped ? rampAt(step, settings) : 1);
         const outputs = await program.run({ ...shard, ...(inline ? resident : copied()), ramp }, inputNames);
         const isLast = i === shards.length - 1;
-        if (!isLast) await before;
+        if (!isLast) await pending[i - 1];
         for (const [name, part] of isLast ? last : others) {
           if (isLast || i === 0) part.set(outputs[name]);
           else addInto(part, outputs[name]);
@@ -88,9 +89,8 @@ export async function compileStep(
         release([...last.map(([name]) => outputs[name]), ...(inline ? [shard.x] : [])]);
         return outputs.losses;
       };
-      const pending: Promise<Float32Array>[] = [];
-      for (const [i, shard] of shards.entries()) pending.push(limit(differentiate, shard, i, pending.at(-1)));
-      const parts = await Promise.all(pending).finally(() => limit.clearQueue());
+      for (const [i, shard] of shards.entries()) pending.push(differentiate(shard, i));
+      const parts = await Promise.all(pending);
 
       const { learningRate, encoderLearningRate = learningRate } = settings;
       await optimizer.run(ratesAt(step, settings, learningRate), 0, headParameters);

@@ -127,6 +127,9 @@ const passtSed: RecipeDefinition = {
 
 export const RECIPES = { quick, paper, 'passt-sed': passtSed };
 
+/** A stem that learns ten times as fast does worse than a frozen one. */
+const STEM_RATE = 1e-5;
+
 /** What a model has beyond a head on a frozen encoder. */
 export interface Parts {
   adapters: boolean;
@@ -138,7 +141,8 @@ export interface Parts {
 /** The settings of those parts, with PaSST-SED's values by default. The settings of parts that it lacks are dropped. */
 export function withParts(recipe: Recipe, has: Parts): Recipe {
   const { ratio = 10, atWeight = 2, atConsistency = 1, clipTeacher = 'fusion', ...others } = recipe;
-  const { encoderLearningRate = recipe.learningRate / 20, frequencyMask = 48 / 128, distill: _, ...plain } = others;
+  const rate = Math.min(recipe.learningRate / 20, has.spectrogram ? STEM_RATE : Number.POSITIVE_INFINITY);
+  const { encoderLearningRate = rate, frequencyMask = 48 / 128, distill: _, ...plain } = others;
   return {
     ...plain,
     ...(has.adapters && { ratio }),

@@ -127,7 +127,7 @@ const passtSed: RecipeDefinition = {
 
 export const RECIPES = { quick, paper, 'passt-sed': passtSed };
 
-/** A stem that learns ten times as fast does worse than a frozen one. */
+/** At ten times this rate, a wholly fine-tuned Whisper does worse than a frozen one. */
 const STEM_RATE = 1e-5;
 
 /** What a model has beyond a head on a frozen encoder. */

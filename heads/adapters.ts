@@ -3,19 +3,18 @@
  * The AT adapter classifies the mean of the frames. The embedding is already averaged over frequency.
  */
 import * as tf from '@tensorflow/tfjs-core';
+import { frameClassifier } from './classifier.ts';
 import { biGruLayers } from './gru.ts';
 import type { Head, HeadShape } from './head.ts';
 import { dense, denseWeights, frameMask, meanOfAudio, mixParts, mixWeights, swapAxes } from './layers.ts';
-import { POOLINGS } from './pooling.ts';
 
 export function adaptersHead(shape: HeadShape): Head {
   const { inputFrames, mix, classes, windowSeconds, hidden, layers, ratio = 1, atInput } = shape;
   const width = shape.width / mix / (atInput === 'own' ? 2 : 1);
-  const pooling = POOLINGS[shape.pooling];
   const frames = inputFrames * ratio;
   const frameSeconds = windowSeconds / frames;
   const gru = biGruLayers({ inputs: width, hidden, layers, inputSteps: inputFrames, steps: frames });
-  const outputs = pooling.learned ? ['classify', 'attend'] : ['classify'];
+  const classifier = frameClassifier(shape, frames);
 
   return {
     frames,
@@ -23,22 +22,20 @@ export function adaptersHead(shape: HeadShape): Head {
     weights: Object.assign(
       mixWeights(mix),
       gru.weights,
-      ...outputs.map((name) => denseWeights(name, 2 * hidden, classes)),
+      classifier.weights,
       atInput && denseWeights('tag', width, classes),
     ),
-    macs: gru.macs + outputs.length * frames * 2 * hidden * classes + (atInput ? width * (inputFrames + classes) : 0),
+    macs: gru.macs + classifier.macs + (atInput ? width * (inputFrames + classes) : 0),
 
     forward(weights, { x, valid, dropout }) {
       const features = dropout(mixParts(weights, x));
       const [local, global] = atInput === 'own' ? tf.split(features, 2, 2) : [features, features];
       const mask = frameMask(valid, frames, frameSeconds);
       const h = dropout(gru.forward(weights, swapAxes(local), swapAxes(mask))); // [T, B, 2·hidden]
-      const logits = (name: string) => swapAxes(dense(weights, name, h));
-      const scores = tf.sigmoid(logits('classify'));
-      const pooled = pooling.pool(scores, mask, () => logits('attend'));
-      if (!atInput) return { frames: scores, clip: pooled };
+      const sed = classifier.predict((name) => swapAxes(dense(weights, name, h)), mask);
+      if (!atInput) return sed;
       const tags = tf.sigmoid(dense(weights, 'tag', meanOfAudio(global, valid, windowSeconds)));
-      return { frames: scores, clip: tf.squeeze(tags, [1]), pooled };
+      return { frames: sed.frames, clip: tf.squeeze(tags, [1]), pooled: sed.clip };
     },
   };
 }

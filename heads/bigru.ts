@@ -1,5 +1,6 @@
 /** PEPE's Table 1: a projection, BiGRU layers, a classifier for each frame, and pooling for the clip. */
 import * as tf from '@tensorflow/tfjs-core';
+import { frameClassifier } from './classifier.ts';
 import { biGruLayers } from './gru.ts';
 import type { Head, HeadShape } from './head.ts';
 import {
@@ -12,18 +13,16 @@ import {
   mixWeights,
   swapAxes,
 } from './layers.ts';
-import { POOLINGS } from './pooling.ts';
 
 export function biGruHead(shape: HeadShape): Head {
-  const { inputFrames, mix, classes, windowSeconds, projection, hidden, layers, frameSeconds } = shape;
+  const { inputFrames, mix, windowSeconds, projection, hidden, layers, frameSeconds } = shape;
   const width = shape.width / mix;
-  const pooling = POOLINGS[shape.pooling];
   const frames = Math.max(1, Math.floor(windowSeconds / frameSeconds + 1e-6));
   const inputSteps = Math.min(inputFrames, frames);
   const steps = shape.upsample === 'before' ? frames : inputSteps;
   const stepSeconds = steps === frames ? frameSeconds : windowSeconds / steps;
   const gru = biGruLayers({ inputs: projection, hidden, layers, inputSteps, steps });
-  const outputs = pooling.learned ? ['classify', 'attend'] : ['classify'];
+  const classifier = frameClassifier(shape, steps);
 
   return {
     frames,
@@ -32,9 +31,9 @@ export function biGruHead(shape: HeadShape): Head {
       mixWeights(mix),
       denseWeights('project', width, projection),
       gru.weights,
-      ...outputs.map((name) => denseWeights(name, 2 * hidden, classes)),
+      classifier.weights,
     ),
-    macs: inputFrames * width * projection + gru.macs + outputs.length * steps * 2 * hidden * classes,
+    macs: inputFrames * width * projection + gru.macs + classifier.macs,
 
     forward(weights, { x, valid, dropout }) {
       const stepMask = swapAxes(frameMask(valid, steps, stepSeconds));
@@ -43,9 +42,7 @@ export function biGruHead(shape: HeadShape): Head {
       h = dropout(gru.forward(weights, h, stepMask)); // [steps, B, 2·hidden]
       const logits = (name: string) =>
         swapAxes(interpolateSteps(dense(weights, name, h), frames, frameSeconds / stepSeconds));
-      const scores = tf.sigmoid(logits('classify')); // [B, T, C]
-      const mask = frameMask(valid, frames, frameSeconds);
-      return { frames: scores, clip: pooling.pool(scores, mask, () => logits('attend')) };
+      return classifier.predict(logits, frameMask(valid, frames, frameSeconds));
     },
   };
 }
